@@ -1,0 +1,51 @@
+# What `make` installs into .conda/. renv.lock pins every R package exactly; `make lock` renews it.
+name: polliscape
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - hatchling
+  - editables
+  - numpy=2.5
+  - scipy
+  - numba
+  - pandas=3.0
+  - pyarrow=25
+  - rasterio=1.5
+  - geopandas
+  - pyproj
+  - scikit-learn=1.9
+  - pytorch-cpu=2.13
+  - matplotlib-base
+  - jinja2
+  - pydantic
+  - typer
+  - rich
+  - pooch
+  - filelock
+  - lazy-loader
+  - tqdm  # elapid needs it
+  - rpy2=3.6.8
+  - libopenblas  # rpy2's API mode links it
+  - r-base=4.5
+  - r-glmmtmb=1.1.14
+  - r-tmb=1.9.19  # the TMB that this glmmTMB was built against
+  - r-dharma=0.4.7
+  - r-kernsmooth  # DHARMa plots large data with it
+  - r-ggeffects=2.3.2
+  - r-ggplot2
+  - r-performance
+  - r-arrow=25
+  - r-lme4
+  - r-ragg
+  - r-renv
+  - r-testthat
+  - r-lintr
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy
+  - pip:
+      - elapid==1.0.4
+      - import-linter

@@ -1,0 +1,1 @@
+"""Public example data, and the simulated example."""

@@ -1,0 +1,1 @@
+"""Which pixels a visitation network relies on."""

@@ -1,0 +1,1 @@
+"""Rasters, grids, tables and occurrence records."""

@@ -1,0 +1,56 @@
+"""A band of a raster file, described so that any thread or process can read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from polliscape.errors import InputError
+from polliscape.io.grid import Grid
+from polliscape.io.rasters import Quantity, open_raster
+
+
+@dataclass(frozen=True)
+class Layer:
+    path: Path
+    band: int = 1
+    quantity: Quantity = "measure"
+    recode: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @classmethod
+    def find(
+        cls, path: str | Path, band: str | int | None = None, quantity: Quantity = "measure"
+    ) -> "Layer":
+        """The band of that name or number; None stands for a file's only band."""
+        with open_raster(Path(path)) as raster:
+            return cls(Path(path).absolute(), raster.band(band), quantity)
+
+    @property
+    def grid(self) -> Grid:
+        with open_raster(self.path) as raster:
+            return raster.grid
+
+    def read(self, grid: Grid, window: Window) -> np.ndarray:
+        with open_raster(self.path) as raster:
+            return raster.read_onto(grid, window, self.band, self.quantity, self.recode)
+
+    def preview(self, longest_side: int = 1500) -> np.ndarray:
+        with open_raster(self.path) as raster:
+            return raster.preview(self.band, longest_side)
+
+    def check(self, grid: Grid, lowest: float = -np.inf, highest: float = np.inf) -> None:
+        """Raise unless the layer reaches `grid` and its values lie within the limits."""
+        with open_raster(self.path) as raster:
+            raster.require_overlap(grid)
+            if np.isinf(lowest) and np.isinf(highest):
+                return
+            for tile in raster.grid.tiles(2048):
+                values = raster.read([self.band], tile)
+                wrong = values[(values < lowest) | (values > highest)]
+                if wrong.size:
+                    raise InputError(
+                        f"{self.path}: expected values from {lowest:g} to {highest:g}, found "
+                        f"{wrong[0]:g}. If that value means no data, tag it as nodata."
+                    )

@@ -1,0 +1,74 @@
+"""Where tasks run: on this machine's cores, or on a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from polliscape.errors import InputError, PolliscapeError
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Runs `count` tasks at a time, here or through a Dask `client`."""
+
+    count: int = field(default_factory=_core_count)
+    client: Any = None
+
+    def map[Item, Result](
+        self, task: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """`task` on each item, in order."""
+        return self.each_here(lambda item: self.call(task, item), items)
+
+    def call[Item, Result](self, task: Callable[[Item], Result], item: Item) -> Result:
+        if self.client is None:
+            return task(item)
+        return self.client.submit(_on_one_core, task, item, pure=False).result()
+
+    def each_here[Item, Result](
+        self, task: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """`task` on each item, in threads of this process."""
+        pool = ThreadPoolExecutor(self.count)
+        # One BLAS thread a task: faster, and the sums do not depend on the number of workers.
+        with threadpool_limits(1, user_api="blas"):
+            try:
+                return list(pool.map(task, items))
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def connect(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """Workers on the Dask cluster at `scheduler`, or else `count` local cores (default: all)."""
+    if count is not None and count < 1:
+        raise InputError(f"Expected at least 1 worker, found {count}.")
+    if scheduler is None:
+        yield Workers(count or _core_count())
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise PolliscapeError(
+            "A scheduler needs Dask: install Polliscape's `dask` extra."
+        ) from error
+    try:
+        client = Client(scheduler, timeout="10s", set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    with client:
+        yield Workers(count or max(1, sum(client.nthreads().values())), client)
+
+
+def _on_one_core[Item, Result](task: Callable[[Item], Result], item: Item) -> Result:
+    with threadpool_limits(1, user_api="blas"):
+        return task(item)

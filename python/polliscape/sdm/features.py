@@ -1,0 +1,77 @@
+"""Maxent's features: functions of the predictors, scaled to 0-1."""
+
+from enum import IntEnum
+
+import numba
+import numpy as np
+
+
+class Kind(IntEnum):
+    LINEAR = 0
+    QUADRATIC = 1
+    PRODUCT = 2
+    HINGE = 3
+    REVERSE_HINGE = 4
+    THRESHOLD = 5
+    CATEGORY = 6
+
+
+# `first` and `second` number the predictors. A threshold or a category's value is `low`.
+FEATURE = np.dtype(
+    [("kind", "i8"), ("first", "i8"), ("second", "i8"), ("low", "f8"), ("high", "f8")]
+)
+_BLOCK_POINTS = 1024
+
+
+def make_features(
+    kind: Kind | np.ndarray,
+    first: int | np.ndarray,
+    second: int | np.ndarray,
+    low: float | np.ndarray,
+    high: float | np.ndarray,
+) -> np.ndarray:
+    """A table of features from its broadcast fields."""
+    fields = np.broadcast_arrays(kind, first, second, low, high)
+    return np.rec.fromarrays([field.ravel() for field in fields], dtype=FEATURE).view(np.ndarray)
+
+
+@numba.njit(cache=True, nogil=True)
+def evaluate(features: np.ndarray, values: np.ndarray, clamp: bool) -> np.ndarray:
+    """Each feature at each point, as (feature, point), from `values` as (predictor, point)."""
+    points = values.shape[1]
+    result = np.empty((len(features), points))
+    for index in range(len(features)):
+        feature, out = features[index], result[index]
+        kind, low, high = feature["kind"], feature["low"], feature["high"]
+        x, y = values[feature["first"]], values[feature["second"]]
+        scale = 1.0 / (high - low) if high > low else 0.0
+        is_hinge = kind == Kind.HINGE.value or kind == Kind.REVERSE_HINGE.value  # noqa: SIM109
+        floor = 0.0 if clamp or is_hinge else -np.inf
+        ceiling = 1.0 if clamp else np.inf
+        if kind == Kind.THRESHOLD.value:
+            for i in range(points):
+                out[i] = x[i] > low
+        elif kind == Kind.CATEGORY.value:
+            for i in range(points):
+                out[i] = x[i] == low
+        elif kind == Kind.REVERSE_HINGE.value:
+            for i in range(points):
+                out[i] = min(max((high - x[i]) * scale, floor), ceiling)
+        elif kind == Kind.QUADRATIC.value or kind == Kind.PRODUCT.value:  # noqa: SIM109
+            for i in range(points):
+                out[i] = min(max((x[i] * y[i] - low) * scale, floor), ceiling)
+        else:
+            for i in range(points):
+                out[i] = min(max((x[i] - low) * scale, floor), ceiling)
+    return result
+
+
+def weighted_sum(
+    features: np.ndarray, weights: np.ndarray, values: np.ndarray, clamp: bool
+) -> np.ndarray:
+    """`weights @ evaluate(...)`, in blocks that stay in the processor's cache."""
+    total = np.empty(values.shape[1])
+    for start in range(0, len(total), _BLOCK_POINTS):
+        block = np.ascontiguousarray(values[:, start : start + _BLOCK_POINTS], dtype=float)
+        total[start : start + _BLOCK_POINTS] = weights @ evaluate(features, block, clamp)
+    return total

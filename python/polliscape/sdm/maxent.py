@@ -1,0 +1,265 @@
+"""Maxent as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import check_is_fitted
+
+from polliscape.errors import InputError, PolliscapeWarning
+from polliscape.sdm.candidates import Candidates
+from polliscape.sdm.features import weighted_sum
+from polliscape.sdm.model_files import read_json, read_lambdas, write_json, write_lambdas
+from polliscape.sdm.penalties import FEATURE_CLASSES, automatic_classes
+from polliscape.sdm.solver import solve
+
+OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
+MAX_LEVELS = 1000
+
+
+class Maxent(ClassifierMixin, BaseEstimator):
+    """Maximum-entropy distribution model, with maxent.jar's defaults.
+
+    Parameters
+    ----------
+    features
+        "auto", or letters from "lqpht": linear, quadratic, product, hinge and threshold. Text and
+        `category` columns are always categorical.
+    output
+        What `predict` returns: "cloglog", "logistic", "raw" or "cumulative" (percent).
+    prevalence
+        The logistic output at a typical presence. It affects no other output.
+    beta_multiplier
+        Scales every penalty; larger gives smoother models.
+    clamp
+        Hold predictors and features within their training range when predicting.
+    tol, max_iter
+        Stop when a Newton step promises less gain than `tol`, or after `max_iter` steps.
+
+    Attributes
+    ----------
+    gain_
+        Regularised training gain.
+    converged_
+        Whether the fit met `tol`.
+    """
+
+    def __init__(
+        self,
+        features: str = "auto",
+        *,
+        output: str = "cloglog",
+        prevalence: float = 0.5,
+        beta_multiplier: float = 1.0,
+        clamp: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 200,
+    ) -> None:
+        self.features = features
+        self.output = output
+        self.prevalence = prevalence
+        self.beta_multiplier = beta_multiplier
+        self.clamp = clamp
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to predictors `X`, where `y` is 1 at presences and 0 at background points.
+
+        `sample_weight` weights the presences; its values at background points are not used.
+        """
+        self._check_settings()
+        frame, labels = _as_frame(X), np.asarray(y).ravel()
+        if len(labels) != len(frame) or set(np.unique(labels).tolist()) != {0, 1}:
+            raise InputError(
+                "y needs a label for each row of X: 1 for presences and 0 for background, "
+                "with some of each."
+            )
+        self._learn_columns(frame, named=isinstance(X, pd.DataFrame))
+        values = self._encode(frame)
+        incomplete = frame.columns[~np.isfinite(values).all(axis=1)]
+        if len(incomplete):
+            raise InputError(f"Missing or infinite values in {list(incomplete)}. Drop those rows.")
+
+        is_presence = labels == 1
+        count = int(is_presence.sum())
+        weights = (
+            np.ones(count) if sample_weight is None else np.asarray(sample_weight)[is_presence]
+        )
+        if not (weights >= 0).all() or not weights.sum() > 0:
+            raise InputError("sample_weight must be 0 or more, and above 0 at some presence.")
+        values, observed = _pool_points(values, is_presence, weights / weights.sum())
+        classes = automatic_classes(count) if self.features == "auto" else self.features
+        is_category = np.array([name in self.levels_ for name in frame.columns])
+        candidates = Candidates(values, observed, count, is_category, classes, self.beta_multiplier)
+        solution = solve(values, observed, candidates, tolerance=self.tol, max_steps=self.max_iter)
+        self.n_points_, self.cumulative_ = values.shape[1], _cumulative_curve(solution.log_raw)
+        self.limits_ = np.array([values.min(axis=1), values.max(axis=1)])
+        self.limits_[:, is_category] = [[-np.inf], [np.inf]]
+        self.features_, self.weights_ = solution.features, solution.weights
+        self.log_normalizer_, self.entropy_ = solution.log_normalizer, solution.entropy
+        self.gain_, self.n_iter_, self.converged_ = (
+            solution.gain,
+            solution.steps,
+            solution.converged,
+        )
+        if not self.converged_:
+            message = f"Maxent did not converge in {self.max_iter} steps; raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @classmethod
+    def from_lambdas(cls, path: str | Path, **settings: Any) -> Self:
+        """A fitted model from maxent.jar's `.lambdas` file; `settings` are as for `Maxent`."""
+        return cls(**settings)._restore(read_lambdas(Path(path)))
+
+    def to_lambdas(self, path: str | Path) -> None:
+        """Write the model as maxent.jar does. That format needs numeric categories."""
+        check_is_fitted(self, "weights_")
+        write_lambdas(Path(path), self)
+
+    def save(self, path: str | Path, units: Mapping[str, str] | None = None) -> None:
+        """Write the model as JSON, noting the `units` of any predictors."""
+        check_is_fitted(self, "weights_")
+        write_json(Path(path), self, units or getattr(self, "units_", {}))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a model that `save` wrote."""
+        settings, state = read_json(Path(path))
+        return cls(**settings)._restore(state)
+
+    def _restore(self, state: Mapping[str, Any]) -> Self:
+        predictors = state["predictors_"]
+        columns = pd.DataFrame(columns=predictors, dtype=float)
+        self._learn_columns(columns, named=all(isinstance(name, str) for name in predictors))
+        vars(self).update(state)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """The log of the raw output; NaN where a predictor is missing."""
+        check_is_fitted(self, "weights_")
+        values = self._encode(self._training_columns(X))
+        missing = np.isnan(values).any(axis=0)
+        if self.clamp:
+            np.clip(values, self.limits_[0, :, None], self.limits_[1, :, None], out=values)
+        scores = weighted_sum(self.features_, self.weights_, values, self.clamp)
+        return np.where(missing, np.nan, scores - self.log_normalizer_)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Suitability, on the scale that `output` names."""
+        self._check_settings()
+        log_raw = self.decision_function(X)
+        if self.output == "logistic":
+            return expit(log_raw + self.entropy_ + logit(self.prevalence))
+        if self.output == "cumulative":
+            if not self.cumulative_.size:
+                raise InputError("Cumulative output needs the background, which .lambdas lacks.")
+            return np.interp(log_raw, *self.cumulative_, left=0)
+        with np.errstate(over="ignore"):
+            if self.output == "raw":
+                return np.exp(log_raw)
+            return -np.expm1(-np.exp(log_raw + self.entropy_))
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """`predict` and its complement, as scikit-learn's two columns."""
+        suitability = self.predict(X) / (100 if self.output == "cumulative" else 1)
+        return np.column_stack([1 - suitability, suitability])
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The AUC of presences against background."""
+        return float(roc_auc_score(y, self.decision_function(X), sample_weight=sample_weight))
+
+    def _check_settings(self) -> None:
+        is_letters = self.features and set(self.features) <= set(FEATURE_CLASSES)
+        rules = {
+            "features": (self.features == "auto" or is_letters, "'auto' or letters of 'lqpht'"),
+            "output": (self.output in OUTPUTS, f"one of {OUTPUTS}"),
+            "prevalence": (0 < self.prevalence < 1, "between 0 and 1"),
+            "beta_multiplier": (self.beta_multiplier > 0, "above 0"),
+        }
+        for name, (holds, expected) in rules.items():
+            if not holds:
+                raise InputError(f"{name} must be {expected}, found {getattr(self, name)!r}.")
+
+    def _learn_columns(self, frame: pd.DataFrame, *, named: bool) -> None:
+        self.classes_ = np.array([0, 1])
+        self.n_features_in_ = frame.shape[1]
+        self.predictors_ = list(frame.columns)
+        if named:
+            self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        self.levels_ = {
+            name: pd.Index(frame[name].dropna().unique().tolist())
+            for name in frame.select_dtypes(exclude=["number", "bool"])
+        }
+        for name, levels in self.levels_.items():
+            if len(levels) > MAX_LEVELS:
+                raise InputError(
+                    f"'{name}' has {len(levels):,} categories; the limit is {MAX_LEVELS:,}. "
+                    "If it holds numbers, convert it from text."
+                )
+
+    def _training_columns(self, X: ArrayLike) -> pd.DataFrame:
+        frame = _as_frame(X)
+        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+            absent = [name for name in self.predictors_ if name not in frame]
+            if absent:
+                raise InputError(f"The model needs the predictors {absent}, which X lacks.")
+            return frame[self.predictors_]
+        if frame.shape[1] != self.n_features_in_:
+            raise InputError(f"Expected {self.n_features_in_} predictors, found {frame.shape[1]}.")
+        return frame.set_axis(self.predictors_, axis=1)
+
+    def _encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """The frame as (predictor, point), with categories as their position among the levels."""
+        values = np.empty(frame.shape[::-1])
+        for row, (name, column) in zip(values, frame.items(), strict=True):
+            if name in self.levels_:
+                codes = self.levels_[name].get_indexer(column)
+                row[:] = np.where(column.isna(), np.nan, codes)
+                if unseen := column[row == -1].unique().tolist():
+                    message = f"'{name}' has levels unseen in training, given no weight: {unseen}"
+                    warnings.warn(message, PolliscapeWarning, stacklevel=4)
+                continue
+            try:
+                row[:] = column.to_numpy(dtype=float, na_value=np.nan)
+            except ValueError as error:
+                raise InputError(f"The model expects numbers in '{name}': {error}") from error
+        return values
+
+
+def _as_frame(X: ArrayLike) -> pd.DataFrame:
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).infer_objects()
+    if frame.columns.has_duplicates or not frame.shape[1]:
+        raise InputError(f"Expected distinct predictor names, found {list(frame.columns)}.")
+    return frame
+
+
+def _pool_points(
+    values: np.ndarray, is_presence: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The background plus each presence whose values are new, and the presences' share at each."""
+    background_count = int((~is_presence).sum())
+    rows = np.concatenate([values.T[~is_presence], values.T[is_presence]])
+    rows = np.ascontiguousarray(rows + 0.0)  # -0.0 becomes 0.0, so equal rows have equal bytes
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, first_seen, group = np.unique(keys, return_index=True, return_inverse=True)
+    observed = np.bincount(first_seen[group[background_count:]], shares, minlength=len(rows))
+    kept = (np.arange(len(rows)) < background_count) | (observed > 0)
+    return np.ascontiguousarray(rows[kept].T), observed[kept]
+
+
+def _cumulative_curve(log_raw: np.ndarray) -> np.ndarray:
+    """Levels of the log raw output, and the percent of the distribution at or below each."""
+    levels, counts = np.unique(log_raw, return_counts=True)
+    return np.array([levels, 100 * np.cumsum(counts * np.exp(levels))])

@@ -1,0 +1,1 @@
+"""Pollination service from source maps."""

@@ -1,0 +1,106 @@
+"""Service from managed honey bees, which is shown beside wild service and never added to it."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from polliscape.errors import InputError
+from polliscape.io.grid import Grid
+from polliscape.io.layers import Layer
+from polliscape.io.points import Points, read_located_table
+from polliscape.io.tiles import Destination, map_tiles
+from polliscape.service.convolution import DEFAULT_CUTOFF, Decay
+
+_ABSENT_BELOW_PERCENTILE = 5
+_PERCENTILE_SAMPLE_SIDE = 3000
+_ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class Apiaries:
+    points: Points
+    colonies: np.ndarray  # NaN where the number is unknown
+    foraging_distance_m: float
+
+
+def read_apiaries(path: Path, foraging_distance_m: float, crs: str | None = None) -> Apiaries:
+    headers = {"colonies": ("colonies", "hives")}
+    table, points = read_located_table(path, headers, required=["colonies"], crs=crs)
+    colonies = table.numbers("colonies")
+    table.refuse(colonies < 0, "colonies", "is negative")
+    return Apiaries(points, colonies.to_numpy(), foraging_distance_m)
+
+
+def map_honey_bees(
+    foragers: Apiaries | Layer, land: Layer, to: Destination, cutoff: float = DEFAULT_CUTOFF
+) -> Path:
+    """Write `honey_bees.tif`, from 0 to 1, on the grid of `land` and wherever that has data.
+
+    `foragers` is apiaries, or a raster of foragers per cell. Unknown stays nodata, and so does the
+    range of an apiary whose colonies are unknown.
+    """
+    grid = land.grid
+    if isinstance(foragers, Apiaries):
+        cells = foragers.points.cells_in(grid)
+        decay = Decay(grid, foragers.foraging_distance_m, cutoff)
+        task = partial(_spread_tile, cells[cells >= 0], foragers.colonies[cells >= 0], decay, land)
+    else:
+        task = partial(_aligned_tile, replace(foragers, quantity="amount"), grid, land)
+    with tempfile.TemporaryDirectory(dir=to.file("honey_bees.tif").parent) as scratch:
+        peaks = map_tiles(task, grid, {"density": ["foragers"]}, replace(to, folder=Path(scratch)))
+        density = Layer(Path(scratch) / "density.tif")
+        sample = density.preview(_PERCENTILE_SAMPLE_SIDE)
+        if not (sample > 0).any():
+            raise InputError("No honey bees are known anywhere on the study's map.")
+        least = np.percentile(sample[sample > 0], _ABSENT_BELOW_PERCENTILE)
+        rescale = partial(_rescaled_tile, density, grid, least, max(peaks["peak"]))
+        map_tiles(rescale, grid, {"honey_bees": ["service"]}, to)
+    return to.folder / "honey_bees.tif"
+
+
+def spread_colonies(
+    cells: np.ndarray, colonies: np.ndarray, decay: Decay, land: Layer, tile: Window
+) -> np.ndarray:
+    """Colonies per cell once each apiary is shared over the land in its range; totals are kept."""
+    near, far = decay.around(tile), decay.around(tile, 2)
+    rows, columns = np.divmod(cells, decay.grid.width)
+    rows, columns = rows - near.row_off, columns - near.col_off
+    inside = (rows >= 0) & (rows < near.height) & (columns >= 0) & (columns < near.width)
+    hives = np.zeros((near.height, near.width))
+    np.add.at(hives, (rows[inside], columns[inside]), colonies[inside])
+    land_in_range = decay.gather(np.isfinite(land.read(decay.grid, far)).astype(float), far, near)
+    shares = np.divide(hives, land_in_range, where=land_in_range > 1e-6, out=np.zeros_like(hives))
+    density = decay.scatter(np.nan_to_num(shares), near, tile)
+    density[density < _ROUNDING] = 0
+    unknown = decay.scatter(np.isnan(hives).astype(float), near, tile) > _ROUNDING
+    return np.where(unknown | np.isnan(land.read(decay.grid, tile)), np.nan, density)
+
+
+def _spread_tile(
+    cells: np.ndarray, colonies: np.ndarray, decay: Decay, land: Layer, tile: Window
+) -> Iterator[tuple[str, Any]]:
+    return _with_peak(spread_colonies(cells, colonies, decay, land, tile))
+
+
+def _aligned_tile(
+    foragers: Layer, grid: Grid, land: Layer, tile: Window
+) -> Iterator[tuple[str, Any]]:
+    return _with_peak(np.where(np.isnan(land.read(grid, tile)), np.nan, foragers.read(grid, tile)))
+
+
+def _with_peak(density: np.ndarray) -> Iterator[tuple[str, Any]]:
+    yield "density", density
+    yield "peak", np.float32(np.nanmax(density, initial=0))
+
+
+def _rescaled_tile(
+    density: Layer, grid: Grid, least: float, peak: float, tile: Window
+) -> Iterator[tuple[str, Any]]:
+    values = density.read(grid, tile)
+    yield "honey_bees", np.where(values < least, 0, values / peak)

@@ -1,0 +1,1 @@
+"""The study file, its steps, provenance and the report."""

@@ -1,0 +1,1 @@
+"""Models of wild-bee visits from the land cover round a site."""

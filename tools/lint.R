@@ -1,0 +1,10 @@
+# lintr sees one file at a time, so load the functions that the files share first.
+for (script in c(Sys.glob("R/functions/*.R"), Sys.glob("tests/testthat/helper-*.R"))) {
+  source(script)
+}
+folders <- c("R", "bridge", "tests", "tools", "benchmarks")
+scripts <- list.files(folders, "\\.R$", recursive = TRUE, full.names = TRUE)
+lints <- unlist(lapply(scripts, lintr::lint), recursive = FALSE)
+invisible(lapply(lints, print))
+cat(length(scripts), "R files,", length(lints), "lints\n")
+quit(status = as.integer(length(lints) > 0))
