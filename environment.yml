@@ -12,6 +12,9 @@ dependencies:
   - numba
   - pandas=3.0
   - pyarrow=25
+  - openpyxl
+  - safetensors
+  - distributed
   - rasterio=1.5
   - geopandas
   - pyproj

@@ -1,5 +1,7 @@
 from . import stats as stats
 from .errors import InputError as InputError
+from .errors import MissingRError as MissingRError
+from .errors import StatisticsError as StatisticsError
 from .errors import PolliscapeError as PolliscapeError
 from .errors import PolliscapeWarning as PolliscapeWarning
 from .io.occurrences import read_occurrences as read_occurrences

@@ -12,13 +12,19 @@ class PolliscapeError(Exception):
 class InputError(PolliscapeError, ValueError):
     """A file, setting or array cannot be used as given."""
 
+    faults: list[str]  # set when the message lists several
+
 
 class MissingDataError(PolliscapeError):
     """Example data is not on this machine and could not be fetched."""
 
 
 class StatisticsError(PolliscapeError):
-    """R is not available, or stopped with an error."""
+    """R stopped with an error, crashed or ran out of time."""
+
+
+class MissingRError(StatisticsError):
+    """R, rpy2 or an R package is not installed."""
 
 
 class PolliscapeWarning(UserWarning):
@@ -42,3 +48,26 @@ def reading(path: object, expected: str) -> Iterator[None]:
         raise InputError(f"Cannot read {path} as {expected}: it lacks {error}.") from error
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path} as {expected}: {error}") from error
+
+
+class Faults:
+    """Gathers input errors, so that the user hears of them all at once."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextmanager
+    def noted(self, prefix: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (InputError, MissingDataError) as error:
+            self.messages += [prefix + str(each) for each in getattr(error, "faults", [error])]
+
+    def raise_any(self) -> None:
+        messages = list(dict.fromkeys(self.messages))
+        if len(messages) == 1:
+            raise InputError(messages[0])
+        if messages:
+            error = InputError("\n- ".join([f"Found {len(messages)} faults:", *messages]))
+            error.faults = messages
+            raise error

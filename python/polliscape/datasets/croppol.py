@@ -10,8 +10,9 @@ import pandas as pd
 
 from polliscape.datasets.sources import CROPPOL, CROPPOL_FOLDER, fetch
 from polliscape.errors import MissingDataError
-from polliscape.io.cover import COVERS, PATCH_PIXELS, PATCH_WIDTH_M, shrink_to_patch
-from polliscape.io.sites import Sites
+from polliscape.io.cover import COVERS, PATCH_PIXELS
+from polliscape.io.patches import shrink_to_patch
+from polliscape.io.sites import DEFAULT_PIXEL_SIZE_M, Sites
 from polliscape.io.tables import header_key
 
 _PATCHES_SHA256 = "c51e59fbc0b6d97937616097a9d65d6fa9c77e69a0e063b2c4f7866645fe790e"
@@ -63,7 +64,9 @@ def load_croppol(*, paper: bool = False) -> Sites:
     covariates = sites[[*_MEASURES, "management", "biome"]]
     if not paper:
         covariates = covariates.assign(
-            crop=sites.crop.str.split().str[0], sampling=sites.study_id.map(methods).str.lower()
+            biome=sites.biome.str.lower(),
+            crop=sites.crop.str.split().str[0].str.lower(),
+            sampling=sites.study_id.map(methods).str.lower(),
         )
     names = {
         "plot_id": "site",
@@ -74,8 +77,9 @@ def load_croppol(*, paper: bool = False) -> Sites:
     }
     kept = [*names.values(), "longitude", "latitude", "biome", "activity", "published_fold"]
     dropped = {"no visit rate": len(rows) - len(sites)}
-    pixel_size_m = PATCH_WIDTH_M / PATCH_PIXELS
-    return Sites(sites.rename(columns=names)[kept], covariates, patches, pixel_size_m, dropped)
+    return Sites(
+        sites.rename(columns=names)[kept], covariates, patches, DEFAULT_PIXEL_SIZE_M, dropped
+    )
 
 
 def _read_patches(

@@ -146,6 +146,19 @@ class Grid:
         longitude, latitude = transform_points(*centre, self.crs, WGS84)
         return pyproj.CRS(f"+proj=laea +lat_0={latitude:.2f} +lon_0={longitude:.2f} +datum=WGS84")
 
+    def with_square_cells(self, cell_size_m: float | None = None) -> "Grid":
+        """A north-up grid of the same extent in true metres; this one, if it already is that."""
+        is_north_up = self.transform.is_rectilinear and self.transform.a > 0 > self.transform.e
+        size_m = cell_size_m or float(f"{self.central_cell_size_m.prod() ** 0.5:.2g}")
+        if (
+            self.keeps_distances
+            and is_north_up
+            and (not cell_size_m or np.allclose(self.cell_size_m, size_m))
+        ):
+            return self
+        crs = self.crs if self.keeps_distances else self.local_projection()
+        return Grid.covering(self.bounds_in(crs), crs, size_m)
+
     def part(self, window: Window) -> "Grid":
         old = self.transform
         x, y = _apply(old, window.col_off, window.row_off)

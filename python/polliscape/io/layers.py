@@ -1,6 +1,6 @@
 """A band of a raster file, described so that any thread or process can read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,3 +54,19 @@ class Layer:
                         f"{self.path}: expected values from {lowest:g} to {highest:g}, found "
                         f"{wrong[0]:g}. If that value means no data, tag it as nodata."
                     )
+
+
+def read_layers(layers: Sequence[Layer], grid: Grid, window: Window) -> np.ndarray:
+    """Several layers as (layer, row, column). A file that is on the grid is read in one go."""
+    values = np.empty((len(layers), window.height, window.width), dtype=np.float32)
+    for path in dict.fromkeys(layer.path for layer in layers):
+        here = {at: layer for at, layer in enumerate(layers) if layer.path == path}
+        with open_raster(path) as raster:
+            if raster.grid == grid and not any(layer.recode for layer in here.values()):
+                values[list(here)] = raster.read([layer.band for layer in here.values()], window)
+                continue
+            for at, layer in here.items():
+                values[at] = raster.read_onto(
+                    grid, window, layer.band, layer.quantity, layer.recode
+                )
+    return values

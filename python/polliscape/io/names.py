@@ -7,17 +7,26 @@ from collections.abc import Iterable
 _MAX_STEM_LENGTH = 60
 
 
-def file_stems(names: Iterable[str], reserved: Iterable[str] = ()) -> dict[str, str]:
-    """A distinct lower-case ASCII file stem for each name."""
+def file_stems(
+    names: Iterable[str], reserved: Iterable[str] = (), *, keep_spelling: bool = False
+) -> dict[str, str]:
+    """A distinct lower-case ASCII file stem for each name.
+
+    With `keep_spelling`, only what a file system cannot take is replaced.
+    """
     stems: dict[str, str] = {}
     taken = set(reserved)
     for name in names:
-        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-        base = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")[:_MAX_STEM_LENGTH] or "unnamed"
-        stem, copy = base, 1
-        while stem in taken:
+        if keep_spelling:
+            base = re.sub(r"[^\w .()+-]", "_", name)
+        else:
+            plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+            base = re.sub(r"[^a-z0-9]+", "_", plain).strip("_")
+        stem = base = base[:_MAX_STEM_LENGTH] or "unnamed"
+        copy = 1
+        while stem.lower() in taken:
             copy += 1
             stem = f"{base}_{copy}"
-        taken.add(stem)
+        taken.add(stem.lower())
         stems[name] = stem
     return stems

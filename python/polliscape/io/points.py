@@ -75,6 +75,7 @@ def read_located_table(
     known |= {name: (header,) for name, header in renamed.items()}
     table = read_table(path, known, required=[*required, *renamed])
 
+    crs = table.crs or crs
     ways = [("longitude", "latitude"), ("x", "y"), ("grid_reference",)]
     ways = [way for way in ways if all(column in table for column in way)]
     if not ways:
@@ -115,3 +116,9 @@ def _system_of(table: Table, x_column: str, crs: str | None) -> pyproj.CRS:
             'Give `crs`, such as "EPSG:27700", or "EPSG:4326" for degrees.'
         )
     return pyproj.CRS(crs)
+
+
+def site_names(table: Table) -> pd.Series:
+    """The `site` column, with the row's number added where a name is missing or is used twice."""
+    names, rows = table.text("site"), "row " + table.cells.index.to_series().astype("str")
+    return names.mask(names.duplicated(keep=False), names + ", " + rows).fillna(rows)

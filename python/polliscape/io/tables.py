@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from polliscape.errors import InputError
+from polliscape.io.typed_tables import TYPED_SUFFIXES, as_text, read_typed
 
 MAX_ROWS = 20_000_000
 _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "\\N"]
@@ -32,6 +34,7 @@ class Table:
     source: str
     cells: pd.DataFrame
     delimiter: str
+    crs: str | None = None  # of a vector layer, whose points are the columns x and y
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -79,42 +82,57 @@ def read_table(
     columns: Mapping[str, Sequence[str]],
     *,
     required: Sequence[str] = (),
-    member: str | None = None,
+    keep_others: bool = False,
 ) -> Table:
-    """Read delimited UTF-8 text, plain or zipped.
+    """Read delimited UTF-8 text (plain or zipped), Excel, Parquet or a vector layer's attributes.
 
     `columns` maps each name wanted to the headers that may hold it, best first. Headers match
-    whatever their case, spaces and punctuation. Other columns are never loaded.
+    whatever their case, spaces and punctuation. Other columns are dropped, unless `keep_others`
+    keeps them under their lower-case names.
     """
-    source = f"{path} ({member})" if member else str(path)
+    source, delimiter, crs = str(path), ",", None
+    choose = partial(_match_columns, source, columns=columns, required=required, others=keep_others)
     try:
-        with _open(path, member) as stream:
-            text = io.TextIOWrapper(stream, encoding="utf-8-sig")
-            title_lines, delimiter, header = _find_header(text, columns)
-        positions = _match_columns(source, header, columns, required)
-        with _open(path, member) as stream:
-            cells = _read_cells(stream, title_lines + 1, delimiter, header, positions)
+        if path.suffix.lower() in TYPED_SUFFIXES:
+            typed, crs = read_typed(path, partial(_header_score, columns))
+            _check_size(len(typed))
+            cells = pd.DataFrame(
+                {
+                    name: as_text(typed.iloc[:, at])
+                    for name, at in choose(list(typed.columns)).items()
+                }
+            )
+        else:
+            with _open(path) as stream:
+                text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+                title_lines, delimiter, header = _find_header(text, columns)
+            with _open(path) as stream:
+                cells = _read_cells(stream, title_lines + 1, delimiter, header, choose(header))
+    except InputError:
+        raise
     except UnicodeDecodeError as error:
         raise InputError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (OSError, zipfile.BadZipFile, csv.Error, pa.ArrowInvalid) as error:
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, csv.Error) as error:
         advice = " Save it as 'CSV UTF-8'." if "UTF8" in str(error) else ""
         raise InputError(f"Cannot read {source}: {error}.{advice}") from error
+    cells = cells.apply(lambda column: column.str.strip())
+    cells = cells.mask(cells.isin(_MISSING))
     cells = cells.dropna(how="all")
     if cells.empty:
         raise InputError(f"{source} has a header but no rows.")
-    return Table(source, cells, delimiter)
+    return Table(source, cells, delimiter, crs)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write a table whose text a spreadsheet cannot take for a formula."""
 
-    def as_text(values: pd.Series) -> pd.Series:
+    def guarded(values: pd.Series) -> pd.Series:
         return values.astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
 
     safe = frame.copy()
     for column in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = as_text(frame[column])
-    safe.to_csv(path, index=False, header=list(as_text(frame.columns.to_series())))
+        safe[column] = guarded(frame[column])
+    safe.to_csv(path, index=False, header=list(guarded(frame.columns.to_series())))
 
 
 def header_key(header: str) -> str:
@@ -123,12 +141,12 @@ def header_key(header: str) -> str:
 
 
 @contextmanager
-def _open(path: Path, member: str | None) -> Iterator[IO[bytes]]:
+def _open(path: Path) -> Iterator[IO[bytes]]:
     if path.suffix.lower() != ".zip":
         with path.open("rb") as stream:
             yield stream
         return
-    with zipfile.ZipFile(path) as archive, archive.open(member or _table_in(archive)) as stream:
+    with zipfile.ZipFile(path) as archive, archive.open(_table_in(archive)) as stream:
         yield stream
 
 
@@ -149,9 +167,18 @@ def _table_in(archive: zipfile.ZipFile) -> str:
     return tables[0]
 
 
+def _header_score(columns: Mapping[str, Sequence[str]], cells: Sequence[str]) -> int:
+    wanted = {header_key(header) for headers in columns.values() for header in headers}
+    return len(wanted.intersection(map(header_key, cells)))
+
+
+def _check_size(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
+
+
 def _find_header(text: IO[str], columns: Mapping[str, Sequence[str]]) -> tuple[int, str, list[str]]:
     """The line and the delimiter that yield the most of the wanted headers."""
-    wanted = {header_key(header) for headers in columns.values() for header in headers}
     readings = [
         (number, delimiter, next(csv.reader([line], delimiter=delimiter)))
         for number, line in enumerate(islice(text, _MAX_TITLE_LINES))
@@ -160,7 +187,7 @@ def _find_header(text: IO[str], columns: Mapping[str, Sequence[str]]) -> tuple[i
     return max(
         readings,
         key=lambda reading: (
-            len(wanted.intersection(map(header_key, reading[2]))),
+            _header_score(columns, reading[2]),
             -reading[0],
             len(reading[2]),
         ),
@@ -169,7 +196,11 @@ def _find_header(text: IO[str], columns: Mapping[str, Sequence[str]]) -> tuple[i
 
 
 def _match_columns(
-    source: str, header: list[str], columns: Mapping[str, Sequence[str]], required: Sequence[str]
+    source: str,
+    header: list[str],
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    others: bool,
 ) -> dict[str, int]:
     keys = [header_key(name) for name in header]
     positions = {}
@@ -183,6 +214,11 @@ def _match_columns(
             expected = " or ".join(f"'{header}'" for header in headers)
             found = ", ".join(header[:30]) or "nothing"
             raise InputError(f"{source}: expected a column {expected}, found {found}.")
+    for at, name in enumerate(header if others else []):
+        if keys[at] and at not in positions.values():
+            if keys.count(keys[at]) > 1:
+                raise InputError(f"{source} has two columns called '{name}'.")
+            positions["_".join(name.lower().split())] = at
     return positions
 
 
@@ -214,9 +250,8 @@ def _read_cells(
     for batch in reader:
         batches.append(batch)
         rows += len(batch)
-        if rows > MAX_ROWS:
-            raise pa.ArrowInvalid(f"it has more than the limit of {MAX_ROWS:,} rows")
+        _check_size(rows)
     raw = pa.Table.from_batches(batches, reader.schema).to_pandas()
-    cells = pd.DataFrame({name: raw[str(at)].str.strip() for name, at in positions.items()})
+    cells = pd.DataFrame({name: raw[str(at)] for name, at in positions.items()})
     cells.index += skipped + 1
-    return cells.mask(cells.isin(_MISSING))
+    return cells

@@ -46,5 +46,10 @@ def group_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
 def group_weights(groups: np.ndarray, power: float = 0.5) -> np.ndarray:
     """Site weights, averaging 1, under which a group of n sites counts as n ** (1 - power)."""
     codes = pd.factorize(np.asarray(groups))[0]
-    weights = np.bincount(codes)[codes] ** -power
+    weights = np.bincount(codes)[codes] ** -float(power)
     return weights / weights.mean()
+
+
+def studies_of(sites: pd.DataFrame, groups: np.ndarray) -> np.ndarray:
+    """Number the studies within localities. Sites with no study count as one, in each locality."""
+    return sites.groupby([groups, "study"], dropna=False).ngroup().to_numpy()

@@ -1,0 +1,51 @@
+# Tables on disk, for those who run the analysis from R.
+
+read_pixel_table <- function(path) {
+  if (!file.exists(path)) stop("There is no file ", path, call. = FALSE)
+  if (grepl("\\.parquet$", path, ignore.case = TRUE)) {
+    return(as.data.frame(arrow::read_parquet(path)))
+  }
+  has_semicolons <- grepl(";", readLines(path, n = 1), fixed = TRUE)
+  table <- utils::read.csv(
+    path,
+    sep = if (has_semicolons) ";" else ",", colClasses = "character", check.names = FALSE,
+    na.strings = c("", "NA"), strip.white = TRUE, fill = FALSE, fileEncoding = "UTF-8-BOM"
+  )
+  names(table) <- gsub(" +", "_", tolower(trimws(names(table))))
+  table <- table[rowSums(!is.na(table)) > 0, nzchar(names(table)), drop = FALSE]
+  for (column in setdiff(names(table), "site")) {
+    values <- table[[column]]
+    numbers <- utils::type.convert(chartr(",", ".", values), as.is = TRUE)
+    table[[column]] <- if (is.character(numbers)) values else numbers
+  }
+  table
+}
+
+write_tables <- function(tables, out_dir) {
+  # A leading quote stops a spreadsheet from running a name as a formula.
+  as_text <- function(values) if (is.character(values)) sub("^([=+@-])", "'\\1", values) else values
+  for (name in names(tables)) {
+    path <- file.path(out_dir, paste0(name, ".csv"))
+    utils::write.csv(list2DF(lapply(tables[[name]], as_text)), path, row.names = FALSE, na = "")
+  }
+}
+
+# Analyses the table in a CSV or Parquet file, and saves everything in `out_dir`.
+run_analysis <- function(path, out_dir = "glmm-results", preset = "default") {
+  marker <- ".written-by-run-analysis"
+  present <- list.files(out_dir, all.files = TRUE, no.. = TRUE)
+  if (length(present) > 0 && !marker %in% present) {
+    stop(out_dir, " holds other files. Choose a new or an empty folder.", call. = FALSE)
+  }
+  # Written aside first, so that a failure leaves earlier results as they were.
+  draft <- tempfile()
+  on.exit(unlink(draft, recursive = TRUE))
+  tables <- analyse_importance(read_pixel_table(path), draft, preset)
+  write_tables(tables, draft)
+  dir.create(out_dir, recursive = TRUE, showWarnings = FALSE)
+  if (marker %in% present) unlink(file.path(out_dir, readLines(file.path(out_dir, marker))))
+  writeLines(list.files(draft), file.path(out_dir, marker))
+  stopifnot(file.copy(list.files(draft, full.names = TRUE), out_dir))
+  message("Results are in ", normalizePath(out_dir))
+  invisible(tables)
+}

@@ -1,0 +1,107 @@
+# From a pixel table to the data that the model sees.
+
+pixel_columns <- c(
+  "site", "row", "column", "importance", "cover", "distance_m", "cluster_pixels", "cluster_cover"
+)
+published_columns <- c("x", "y", "land_cover", "site", "cluster_label", "grad_cam_value")
+
+# Returns list(data, left_out, scales, pixel_size_m); `left_out` counts pixels by reason.
+prepare_pixels <- function(pixels, settings) {
+  if (all(published_columns %in% names(pixels))) {
+    pixels <- from_published_table(pixels, settings$as_published)
+  }
+  pixels <- check_pixels(pixels)
+  pixel_size_m <- min(pixels$distance_m[pixels$distance_m > 0])
+  is_zero <- pixels$importance == 0
+  if (settings$as_published) {
+    pixels <- pool_zero_pixels(pixels)
+  } else {
+    # The beta part never sees a zero pixel, so these stand-ins cannot affect any estimate.
+    pixels$cluster_pixels[is_zero] <- NA
+    pixels$cluster_cover[is_zero] <- pixels$cover[is_zero]
+  }
+
+  is_one <- settings$drop_ones & pixels$importance > 1 - 1e-6
+  kept <- !is_one
+  # Leaving out one cover can make another rare, so repeat until none is.
+  repeat {
+    rare <- kept & (is_rare(pixels, "cover", kept, settings) |
+                      (!is_zero & is_rare(pixels, "cluster_cover", kept, settings)))
+    if (!any(rare)) break
+    kept <- kept & !rare
+  }
+  left_out <- data.frame(
+    reason = c("the maximum of its map (exactly 1)", "a cover that is too seldom above 0"),
+    pixels = c(sum(is_one), sum(!kept & !is_one))
+  )
+  data <- pixels[kept, ]
+  if (!any(data$importance > 0)) {
+    stop("Too few pixels have an importance between 0 and 1 to fit a model.", call. = FALSE)
+  }
+  if (!settings$as_published) {
+    seen <- data$cluster_cover[data$importance > 0]
+    data$cluster_cover[!data$cluster_cover %in% seen] <- seen[1]
+  }
+  for (column in c("site", "cover", "cluster_cover")) {
+    values <- data[[column]]
+    data[[column]] <- factor(values, sort(unique(values), method = "radix"))
+  }
+
+  scales <- list(
+    distance = centre_and_spread(data$distance_m),
+    cluster_size = centre_and_spread(data$cluster_pixels)
+  )
+  data$distance <- to_scaled(data$distance_m, scales$distance)
+  data$cluster_size <- to_scaled(data$cluster_pixels, scales$cluster_size)
+  data$cluster_size[is.na(data$cluster_size)] <- 0
+  list(data = data, left_out = left_out, scales = scales, pixel_size_m = pixel_size_m)
+}
+
+check_pixels <- function(pixels) {
+  absent <- setdiff(pixel_columns, names(pixels))
+  if (length(absent) > 0) {
+    stop("The pixel table lacks the columns ", toString(absent), ".", call. = FALSE)
+  }
+  refuse <- function(is_bad, column, problem) {
+    if (any(is_bad)) {
+      stop("Pixel ", which(is_bad)[1], ": `", column, "` ", problem, ".", call. = FALSE)
+    }
+  }
+  for (column in pixel_columns) {
+    values <- pixels[[column]]
+    if (column %in% c("site", "cover", "cluster_cover")) {
+      pixels[[column]] <- ifelse(values %in% "", NA, as.character(values))
+    } else {
+      refuse(!is.numeric(values) & !is.na(values), column, "is not a number")
+    }
+    needed <- if (startsWith(column, "cluster")) pixels$importance > 0 else TRUE
+    refuse(needed & is.na(pixels[[column]]), column, "is missing")
+  }
+  refuse(pixels$importance < 0 | pixels$importance > 1, "importance", "is not from 0 to 1")
+  refuse(duplicated(pixel_keys(pixels)), "site", "has this row and column twice")
+  if (all(pixels$importance == 0)) {
+    stop("Every pixel's importance is 0, so there is nothing to model.", call. = FALSE)
+  }
+  pixels
+}
+
+pixel_keys <- function(pixels, row = pixels$row, column = pixels$column) {
+  (match(pixels$site, pixels$site) * 1e4 + row) * 1e4 + column
+}
+
+is_rare <- function(pixels, column, kept, settings) {
+  positive <- pixels[kept & pixels$importance > 0, c(column, "site")]
+  sites <- split(positive$site, positive[[column]])
+  common <- lengths(sites) >= settings$min_positive_pixels &
+    lengths(lapply(sites, unique)) >= settings$min_positive_sites
+  settings$min_positive_pixels > 0 & !pixels[[column]] %in% names(sites)[common]
+}
+
+centre_and_spread <- function(values) {
+  spread <- stats::sd(values, na.rm = TRUE)
+  c(centre = mean(values, na.rm = TRUE), spread = if (isTRUE(spread > 0)) spread else 1)
+}
+
+to_scaled <- function(values, scale) (values - scale[["centre"]]) / scale[["spread"]]
+
+from_scaled <- function(values, scale) values * scale[["spread"]] + scale[["centre"]]

@@ -1,0 +1,119 @@
+"""Presence and background cells, and their split into folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from rasterio.windows import Window
+from scipy.spatial import KDTree
+
+from polliscape.errors import InputError
+from polliscape.io.layers import Layer
+from polliscape.io.tiles import Destination, map_tiles
+from polliscape.sdm.stack import Stack
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Cells, one row each. A cell may be both a presence and a part of the background."""
+
+    predictors: pd.DataFrame
+    xy: np.ndarray
+    is_presence: np.ndarray
+    times_in_background: np.ndarray  # a bias grid can draw a cell more than once
+    weights: np.ndarray | None = None  # of presences
+
+    @classmethod
+    def at(cls, stack: Stack, presence_cells: np.ndarray, background_cells: np.ndarray) -> "Sample":
+        cells = np.union1d(presence_cells, background_cells)
+        rows, columns = np.divmod(cells, stack.grid.width)
+        return cls(
+            stack.at_cells(cells),
+            np.column_stack(stack.grid.coordinates(rows + 0.5, columns + 0.5)),
+            np.isin(cells, presence_cells),
+            np.bincount(np.searchsorted(cells, background_cells), minlength=len(cells)),
+        )
+
+    def rows(self, among: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers and labels for a model: presences as 1, then background as 0."""
+        presences = np.flatnonzero(self.is_presence & among)
+        background = np.repeat(np.arange(len(self.xy)), self.times_in_background * among)
+        return np.r_[presences, background], np.repeat([1, 0], [len(presences), len(background)])
+
+    def presence_points(self) -> gpd.GeoSeries:
+        return gpd.GeoSeries.from_xy(*self.xy[self.is_presence].T)
+
+    def random_folds(self, folds: int, seed: int) -> np.ndarray:
+        """A fold for each cell, with the presences shared out evenly.
+
+        Background cells are held out too. In a small target group most of them are also presences,
+        and a held-out presence left in the training background would be learnt as unsuitable.
+        """
+        shuffled = np.random.default_rng(seed).permutation(len(self.xy))
+        order = shuffled[np.argsort(~self.is_presence[shuffled], kind="stable")]
+        return np.argsort(order) % folds
+
+    def spatial_folds(self, folds: int, seed: int) -> np.ndarray:
+        """Geographic clusters of presences; every other cell joins its nearest presence."""
+        from elapid import GeographicKFold
+
+        cluster = np.empty(self.is_presence.sum(), dtype=int)
+        for fold, (_, members) in enumerate(
+            GeographicKFold(folds, seed).split(self.presence_points())
+        ):
+            cluster[members] = fold
+        return cluster[KDTree(self.xy[self.is_presence]).query(self.xy)[1]]
+
+    def distance_weights(self) -> np.ndarray:
+        """Weights that count a presence for less, the closer its neighbours are."""
+        from elapid import distance_weights
+
+        weights = np.ones(len(self.xy))
+        points = self.presence_points().set_crs(
+            "EPSG:3857"
+        )  # elapid asks only that it be projected
+        weights[self.is_presence] = distance_weights(points, min(5, len(points) - 1), cpu_count=1)
+        return weights
+
+
+def random_cells(stack: Stack, count: int, seed: int) -> np.ndarray:
+    """Up to `count` different cells that have predictors, each as likely as any other."""
+    generator, grid = np.random.default_rng(seed), stack.grid
+    cells, draws = np.empty(0, dtype=int), np.empty(0)
+    for tile in grid.tiles(1024):
+        rows, columns = np.nonzero(~np.isnan(stack.land.read(grid, tile)))
+        cells = np.r_[cells, (rows + tile.row_off) * grid.width + columns + tile.col_off]
+        draws = np.r_[draws, generator.random(len(rows))]
+        if len(cells) > count:
+            lowest = np.argpartition(draws, count)[:count]
+            cells, draws = cells[lowest], draws[lowest]
+    return np.sort(cells)
+
+
+def some_of(cells: np.ndarray, count: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(cells)[:count])
+
+
+def biased_cells(stack: Stack, effort: Layer, count: int, seed: int, to: Destination) -> np.ndarray:
+    """Cells drawn in proportion to a grid of sampling effort, which is written as `bias.tif`."""
+    from elapid import sample_bias_file
+
+    grid = stack.grid
+    map_tiles(partial(_effort_tile, stack, effort), grid, {"bias": ["effort"]}, to)
+    if not np.nanmax(Layer(to.folder / "bias.tif").preview(), initial=0) > 0:
+        raise InputError(f"{effort.path} shows no effort anywhere that has predictors.")
+    saved = np.random.get_state()  # noqa: NPY002  (elapid draws from the global generator)
+    try:
+        np.random.seed(seed)  # noqa: NPY002
+        points = sample_bias_file(str(to.folder / "bias.tif"), count)
+    finally:
+        np.random.set_state(saved)  # noqa: NPY002
+    return np.sort(grid.cells_at(points.x.to_numpy(), points.y.to_numpy()))
+
+
+def _effort_tile(stack: Stack, effort: Layer, tile: Window) -> Iterator[tuple[str, np.ndarray]]:
+    values = effort.read(stack.grid, tile)
+    yield "bias", np.where(np.isnan(stack.land.read(stack.grid, tile)), np.nan, values)

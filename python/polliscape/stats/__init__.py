@@ -1,0 +1,17 @@
+"""The R statistics, from Python."""
+
+from polliscape.stats.importance import ImportanceAnalysis, analyse_importance
+from polliscape.stats.models import GLMM, Figure, compare, glmm, load
+from polliscape.stats.r import call, versions
+
+__all__ = [
+    "GLMM",
+    "Figure",
+    "ImportanceAnalysis",
+    "analyse_importance",
+    "call",
+    "compare",
+    "glmm",
+    "load",
+    "versions",
+]

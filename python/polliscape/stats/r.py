@@ -1,0 +1,58 @@
+"""Calls into the R scripts."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from polliscape.errors import InputError, MissingRError, StatisticsError
+from polliscape_bridge import BridgeError, RSession, RUnavailable
+
+_HERE = Path(__file__).resolve().parent
+# A wheel carries the scripts beside this file; a checkout keeps them at its top.
+BUNDLED_SCRIPTS = _HERE / "R" if (_HERE / "R").is_dir() else _HERE.parents[2] / "R"
+HOW_TO_GET_R = (
+    "Run `make setup` in a clone of Polliscape, which installs R and its packages. Or install R, "
+    "its packages arrow, glmmTMB, DHARMa, KernSmooth, ggeffects, ggplot2, performance and ragg, "
+    "and then `pip install rpy2`."
+)
+
+session = RSession()
+
+
+def script_files(folder: str | Path | None = None) -> list[Path]:
+    """The scripts in `folder`, or else in `POLLISCAPE_R`, or else Polliscape's own."""
+    folder = Path(folder or os.environ.get("POLLISCAPE_R") or BUNDLED_SCRIPTS)
+    if not (folder / "functions").is_dir():
+        raise InputError(f"{folder} has no 'functions' folder. `polliscape init` writes one.")
+    return sorted(folder.glob("functions/*.[Rr]"))
+
+
+def call(
+    function: str,
+    /,
+    *arguments: Any,
+    r_scripts: str | Path | None = None,
+    timeout_s: float | None = None,
+    **keywords: Any,
+) -> Any:
+    """Call a function of the R scripts by name, with tables in and tables out.
+
+    R's warnings become Python warnings, and its errors `StatisticsError`.
+    """
+    scripts = script_files(r_scripts)
+    try:
+        return session.call(function, arguments, keywords, scripts=scripts, timeout_s=timeout_s)
+    except RUnavailable as error:
+        raise MissingRError(f"The statistics need R, but {error}. {HOW_TO_GET_R}") from None
+    except BridgeError as error:
+        raise StatisticsError(f"R: {error}") from None
+
+
+def versions(r_scripts: str | Path | None = None) -> dict[str, str]:
+    """The versions of R and its packages. Raises `MissingRError` if any is missing."""
+    found = call("r_versions", r_scripts=r_scripts)
+    if missing := [name for name, version in found.items() if version is None]:
+        raise MissingRError(
+            f"The statistics need the R packages {', '.join(missing)}. {HOW_TO_GET_R}"
+        )
+    return found
