@@ -16,6 +16,7 @@ dependencies:
   - safetensors
   - distributed
   - rasterio=1.5
+  - libgdal-netcdf
   - geopandas
   - pyproj
   - scikit-learn=1.9

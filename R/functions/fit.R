@@ -49,7 +49,7 @@ fit_model <- function(formula, data, family, zero_formula = ~0, dispersion_formu
       dispformula = .(dispersion_formula), priors = model_priors, control = model_control
     )), home)
   }
-  if (nrow(data) >= 5000) {
+  if (has_large_groups(formula, data)) {
     # Any complaint from the quick route sends the model down glmmTMB's usual one.
     model <- tryCatch(fit(quick_control()), warning = function(w) NULL, error = function(e) NULL)
     if (!is.null(model)) {
@@ -57,6 +57,13 @@ fit_model <- function(formula, data, family, zero_formula = ~0, dispersion_formu
     }
   }
   fit(glmmTMB::glmmTMBControl())
+}
+
+# Profiling approximates the standard errors, to within 1% only where each group has many rows.
+has_large_groups <- function(formula, data) {
+  columns <- lapply(reformulas::findbars(formula), function(bar) all.vars(bar[[3]]))
+  groups <- vapply(columns, function(names) nlevels(interaction(data[names], drop = TRUE)), 1)
+  nrow(data) >= max(5000, 50 * groups)
 }
 
 # On many rows, the fixed effects are best profiled out and the other parameters rescaled.

@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import expit, softmax
 
 from polliscape.io.cover import COVERS, PATCH_PIXELS
+from polliscape.io.geotiff import write_geotiff
 from polliscape.io.grid import WGS84, Grid, transform_points
-from polliscape.io.rasters import write_geotiff
 from polliscape.io.tables import write_csv
 
 FILES = ("environment.tif", "cover.tif", "crop.tif", "records.csv", "apiaries.csv", "sites.csv")

@@ -97,13 +97,14 @@ def _fraction_layers(paths: Sequence[Path]) -> tuple[Layer, ...]:
             "Layers are matched by band or file name. A classified map needs its class table."
         )
     layers = [each[0] for each in found.values()]
-    sample = [_to_percent(layer.path, 1, layer.preview(_SCALE_SAMPLE_SIDE)) for layer in layers]
+    sample = [to_percent(layer.path, 1, layer.preview(_SCALE_SAMPLE_SIDE)) for layer in layers]
     is_fraction = max(np.nanmax(each, initial=0) for each in sample) <= _LARGEST_PERCENT / 100
     factor = 100 if is_fraction else 1
-    return tuple(replace(each, recode=partial(_to_percent, each.path, factor)) for each in layers)
+    return tuple(replace(each, recode=partial(to_percent, each.path, factor)) for each in layers)
 
 
-def _to_percent(path: Path, factor: float, values: np.ndarray) -> np.ndarray:
+def to_percent(path: Path, factor: float, values: np.ndarray) -> np.ndarray:
+    """A fraction layer's values times `factor`, with Copernicus's flags as unknown."""
     sea, missing = _COPERNICUS_FLAGS
     percent = np.where((values == sea) | (values == missing), np.float32(np.nan), values * factor)
     _check_range(percent, str(path))

@@ -37,6 +37,9 @@ class Grid:
     height: int
     width: int
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Grid, (self.crs, self.transform, self.height, self.width)  # without cached values
+
     @classmethod
     def covering(cls, bounds: Bounds, crs: pyproj.CRS, cell_size_m: float) -> "Grid":
         """A north-up grid from the north-west corner of `bounds` (west, south, east, north)."""

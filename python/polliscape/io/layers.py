@@ -27,6 +27,18 @@ class Layer:
         with open_raster(Path(path)) as raster:
             return cls(Path(path).absolute(), raster.band(band), quantity)
 
+    @classmethod
+    def named(
+        cls, path: str | Path, bands: Sequence[str | int] = (), quantity: Quantity = "measure"
+    ) -> dict[str, "Layer"]:
+        """These bands of a file, or else all of them, by name."""
+        with open_raster(Path(path)) as raster:
+            numbers = list(map(raster.band, bands)) or range(1, len(raster.band_names) + 1)
+            return {
+                raster.band_names[at - 1]: cls(Path(path).absolute(), at, quantity)
+                for at in numbers
+            }
+
     @property
     def grid(self) -> Grid:
         with open_raster(self.path) as raster:

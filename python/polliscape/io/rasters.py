@@ -1,51 +1,59 @@
-"""Reading rasters onto a study's grid, and writing GeoTIFFs. In memory, nodata is NaN."""
+"""Reading rasters onto a study's grid. In memory, nodata is NaN."""
 
 import math
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pyproj
 import rasterio
-from rasterio.enums import Resampling
-from rasterio.errors import RasterioIOError
+from rasterio.enums import MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from polliscape.errors import InputError, did_you_mean
-from polliscape.io.grid import Grid
+from polliscape.io.grid import WGS84, Grid
 
 # Classes are aligned by mode, amounts with their total conserved, measures by mean or bilinearly.
 type Quantity = Literal["measure", "class", "amount"]
 
 _SOURCE_TILE_SIDE = 4096
 _CELL_TILE_SIDE = 512
-_UNTAGGED_NODATA = -9999
+_UNTAGGED_NODATA = (-9999, -32768)
 _LARGEST_REAL_VALUE = 1e30
+
+
+# Such a file is refused with a message of our own, and a netCDF container is never georeferenced.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 class Raster:
     """An open raster file."""
 
-    def __init__(self, path: Path, dataset: rasterio.DatasetReader) -> None:
+    def __init__(self, path: Path, datasets: Sequence[rasterio.DatasetReader]) -> None:
+        """`datasets` is the file, or each variable of a netCDF file."""
         self.path = path
-        self._dataset = dataset
-        if not dataset.count:
-            variables = ", ".join(name.rsplit(":", 1)[-1] for name in dataset.subdatasets)
-            raise InputError(f"{path} holds several variables ({variables}). Name one as the band.")
-        if not dataset.crs:
-            raise InputError(
-                f"{path} has no coordinate system. Assign one, as with `gdal_edit -a_srs`."
-            )
-        self.grid = Grid(pyproj.CRS(dataset.crs.to_wkt()), dataset.transform, *dataset.shape)
+        first = max(datasets, key=lambda each: each.height * each.width)
+        datasets = [each for each in datasets if each.shape == first.shape]
+        self.grid = Grid(_system_of(path, first), first.transform, *first.shape)
+        self._bands = [(dataset, band) for dataset in datasets for band in dataset.indexes]
+        given = [_band_name(*each) for each in self._bands]
+        self.has_band_names = all(given) and len(set(given)) == len(given)
         self.band_names: list[str] = [
-            description or (path.stem if dataset.count == 1 else f"{path.stem}_{band}")
-            for band, description in enumerate(dataset.descriptions, start=1)
+            name
+            if name and given.count(name) == 1
+            else path.stem
+            if len(given) == 1
+            else f"{name or path.stem}_{number}"
+            for number, name in enumerate(given, start=1)
         ]
-        self.is_simulated = dataset.tags().get("SIMULATED") == "yes"
+        self.is_simulated = first.tags().get("SIMULATED") == "yes"
 
     def band(self, wanted: str | int | None) -> int:
         """A band's number from its name or number; None stands for the only band."""
@@ -69,22 +77,15 @@ class Raster:
         shape: tuple[int, ...] | None = None,
     ) -> np.ndarray:
         """Bands as float32 (band, row, column), in the file's stated scale and offset."""
-        dataset = self._dataset
-        bands = list(bands or dataset.indexes)
-        masked = dataset.read(
-            bands, window=window, masked=True, out_shape=shape and (len(bands), *shape)
-        )
-        with np.errstate(over="ignore"):
-            values = masked.data.astype(np.float32, copy=False)
-        missing = np.ma.getmaskarray(masked)
-        if masked.dtype.kind != "u":
-            missing |= (values == _UNTAGGED_NODATA) | (np.abs(values) > _LARGEST_REAL_VALUE)
-        values[missing] = np.nan
-        for layer, band in zip(values, bands, strict=True):
-            scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
-            if (scale, offset) != (1, 0):
-                layer[:] = layer * scale + offset
-        return values
+        chosen = [self._bands[band - 1] for band in bands] if bands else self._bands
+        try:
+            parts = [
+                _read_bands(dataset, [band for _, band in run], window, shape)
+                for dataset, run in groupby(chosen, key=lambda each: each[0])
+            ]
+        except RasterioIOError as error:
+            raise InputError(f"Cannot read {self.path}: {error.__cause__ or error}") from error
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def read_onto(
         self,
@@ -153,57 +154,61 @@ class Raster:
 
 @contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
-    try:
-        with rasterio.open(path) as dataset:
-            yield Raster(path, dataset)
-    except RasterioIOError as error:
-        raise InputError(f"Cannot read {path} as a raster: {error.__cause__ or error}") from error
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(rasterio.open(path))
+            variables = [] if file.count else file.subdatasets
+            datasets = [stack.enter_context(rasterio.open(name)) for name in variables]
+        except RasterioIOError as error:
+            raise InputError(f"Cannot read {path} as a raster: {error}") from error
+        yield Raster(path, datasets or [file])
 
 
-class RasterWriter:
-    """A tiled, compressed float32 GeoTIFF with NaN for nodata, which threads may fill."""
-
-    def __init__(self, path: Path, grid: Grid, bands: Sequence[str], simulated: bool) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._lock = threading.Lock()
-        self._dataset = rasterio.open(
-            path,
-            "w",
-            driver="GTiff",
-            height=grid.height,
-            width=grid.width,
-            count=len(bands),
-            dtype="float32",
-            crs=grid.crs,
-            transform=grid.transform,
-            nodata=np.nan,
-            tiled=True,
-            interleave="band",
-            compress="zstd",
-            zstd_level=1,
-            bigtiff="if_safer",
-        )
-        self._dataset.descriptions = tuple(bands)
-        if simulated:
-            self._dataset.update_tags(SIMULATED="yes")
-
-    def write(self, values: np.ndarray, window: Window) -> None:
-        """Fill a window from (row, column) or (band, row, column)."""
-        layers = values.astype(np.float32, copy=False).reshape(-1, *values.shape[-2:])
-        with self._lock:
-            self._dataset.write(layers, window=window)
-
-    def close(self) -> None:
-        with self._lock:
-            self._dataset.close()
+def _system_of(path: Path, dataset: rasterio.DatasetReader) -> pyproj.CRS:
+    if dataset.crs:
+        return _parsed_system(dataset.crs.to_wkt())
+    # By the CF conventions, coordinates in these units are longitudes.
+    if any(
+        value.startswith("degree") and value.endswith("east") for value in dataset.tags().values()
+    ):
+        return WGS84
+    raise InputError(
+        f"{path} has no coordinate system. Assign one in your GIS, or put its .prj file beside it."
+    )
 
 
-def write_geotiff(
-    path: Path, bands: Mapping[str, np.ndarray], grid: Grid, *, simulated: bool = False
-) -> None:
-    """Write named bands that are already in memory."""
-    with closing(RasterWriter(path, grid, list(bands), simulated)) as writer:
-        writer.write(np.array(list(bands.values())), grid.whole)
+@lru_cache
+def _parsed_system(text: str) -> pyproj.CRS:
+    return pyproj.CRS(text)
+
+
+def _band_name(dataset: rasterio.DatasetReader, band: int) -> str | None:
+    return dataset.descriptions[band - 1] or dataset.tags(band).get("NETCDF_VARNAME")
+
+
+def _read_bands(
+    dataset: rasterio.DatasetReader,
+    bands: list[int],
+    window: Window | None,
+    shape: tuple[int, ...] | None,
+) -> np.ndarray:
+    out_shape = shape and (len(bands), *shape)
+    stored = dataset.read(bands, window=window, out_shape=out_shape)
+    with np.errstate(over="ignore"):
+        values = stored.astype(np.float32, copy=False)
+    for layer, original, band in zip(values, stored, bands, strict=True):
+        nodata, flags = dataset.nodatavals[band - 1], dataset.mask_flag_enums[band - 1]
+        if MaskFlags.per_dataset in flags:
+            layer[dataset.read_masks(band, window=window, out_shape=shape) == 0] = np.nan
+        elif nodata is not None and not math.isnan(nodata):
+            with np.errstate(over="ignore"):
+                layer[original == nodata] = np.nan
+        if stored.dtype.kind != "u":
+            layer[np.isin(layer, _UNTAGGED_NODATA) | (np.abs(layer) > _LARGEST_REAL_VALUE)] = np.nan
+        scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
+        if (scale, offset) != (1, 0):
+            layer[:] = layer * scale + offset
+    return values
 
 
 def _warp(values: np.ndarray, source: Grid, target: Grid, resampling: Resampling) -> np.ndarray:

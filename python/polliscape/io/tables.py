@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -35,6 +35,7 @@ class Table:
     cells: pd.DataFrame
     delimiter: str
     crs: str | None = None  # of a vector layer, whose points are the columns x and y
+    headers: Mapping[str, str] = field(default_factory=dict)  # as the file has them
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -74,7 +75,8 @@ class Table:
         value = self.cells.at[row, column]
         shown = "the cell" if pd.isna(value) else f"'{value}'"
         others = f" ({is_bad.sum() - 1:,} more rows like it)" if is_bad.sum() > 1 else ""
-        raise InputError(f"{self.source}, row {row}, column '{column}': {shown} {problem}{others}.")
+        header = self.headers.get(column, column)
+        raise InputError(f"{self.source}, row {row}, column '{header}': {shown} {problem}{others}.")
 
 
 def read_table(
@@ -96,18 +98,18 @@ def read_table(
         if path.suffix.lower() in TYPED_SUFFIXES:
             typed, crs = read_typed(path, partial(_header_score, columns))
             _check_size(len(typed))
+            positions = choose(header := list(typed.columns))
             cells = pd.DataFrame(
-                {
-                    name: as_text(typed.iloc[:, at])
-                    for name, at in choose(list(typed.columns)).items()
-                }
+                {name: as_text(typed.iloc[:, at]) for name, at in positions.items()}
             )
         else:
             with _open(path) as stream:
                 text = io.TextIOWrapper(stream, encoding="utf-8-sig")
                 title_lines, delimiter, header = _find_header(text, columns)
             with _open(path) as stream:
-                cells = _read_cells(stream, title_lines + 1, delimiter, header, choose(header))
+                cells = _read_cells(
+                    stream, title_lines + 1, delimiter, header, positions := choose(header)
+                )
     except InputError:
         raise
     except UnicodeDecodeError as error:
@@ -120,7 +122,8 @@ def read_table(
     cells = cells.dropna(how="all")
     if cells.empty:
         raise InputError(f"{source} has a header but no rows.")
-    return Table(source, cells, delimiter, crs)
+    headers = {name: header[at].strip() for name, at in positions.items()}
+    return Table(source, cells, delimiter, crs, headers)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

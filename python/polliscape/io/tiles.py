@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import rasterio
 from rasterio.windows import Window
 
+from polliscape.io.geotiff import RasterWriter
 from polliscape.io.grid import Grid
-from polliscape.io.rasters import RasterWriter
+from polliscape.io.tables import write_csv
 from polliscape.io.workers import Workers
 
 _BLOCK_SIDE = 256  # of our GeoTIFFs; a tile of whole blocks is compressed only once
@@ -39,6 +41,12 @@ class Destination:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def save_table(self, table: pd.DataFrame, name: str) -> None:
+        """Write `<name>.csv`, with a column that says so if the data is simulated."""
+        write_csv(
+            table.assign(simulated=True) if self.simulated else table, self.file(f"{name}.csv")
+        )
 
 
 def map_tiles(

@@ -98,6 +98,7 @@ def response_curves(validation: Validation) -> pd.DataFrame:
             pd.DataFrame(
                 {
                     "predictor": name,
+                    "categorical": is_category[name],
                     "value": steps,
                     "mean": curves.mean(axis=0),
                     "sd": curves.std(axis=0, ddof=1),

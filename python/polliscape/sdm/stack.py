@@ -1,6 +1,6 @@
 """Predictors of every kind, aligned to one grid as the bands of one GeoTIFF."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -102,7 +102,7 @@ class Stack:
         """A layer that has data just where the predictors do."""
         return Layer(self.path)
 
-    def only(self, names: Sequence[str]) -> "Stack":
+    def only(self, names: Collection[str]) -> "Stack":
         return replace(self, names=tuple(name for name in self.names if name in names))
 
     def at_cells(self, cells: np.ndarray) -> pd.DataFrame:

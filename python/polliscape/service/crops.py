@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 from rasterio.windows import Window
@@ -11,7 +10,6 @@ from polliscape.errors import InputError
 from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer
 
-type CropUnit = Literal["presence", "fraction", "percent", "hectares"]
 _LARGEST = {"presence": 1.0, "fraction": 1.001, "percent": 100.1, "hectares": np.inf}
 
 
@@ -20,9 +18,11 @@ class Crop:
     name: str
     cover: Layer | None = None  # how much crop each cell holds; None maps all land
     pollinators: tuple[str, ...] = ()  # none means all
-    unit: CropUnit = "presence"
+    unit: str = "presence"  # or "fraction", "percent", "hectares"
 
     def check(self, grid: Grid) -> None:
+        if self.unit not in _LARGEST:
+            raise InputError(f"A crop's unit is one of {', '.join(_LARGEST)}, found '{self.unit}'.")
         if self.cover is None:
             return
         try:

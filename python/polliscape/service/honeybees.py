@@ -16,6 +16,7 @@ from polliscape.io.layers import Layer
 from polliscape.io.points import Points, read_located_table
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.service.convolution import DEFAULT_CUTOFF, Decay
+from polliscape.service.crops import Crop
 
 _ABSENT_BELOW_PERCENTILE = 5
 _PERCENTILE_SAMPLE_SIDE = 3000
@@ -104,3 +105,16 @@ def _rescaled_tile(
 ) -> Iterator[tuple[str, Any]]:
     values = density.read(grid, tile)
     yield "honey_bees", np.where(values < least, 0, values / peak)
+
+
+def low_service_hectares(crop: Crop, wild: Layer, managed: Layer, low: float) -> dict[str, float]:
+    """The crop's area by which kind of service falls below `low` there."""
+    grid, totals = wild.grid, np.zeros(3)
+    for tile in grid.tiles(1024):
+        from_wild, from_hives = wild.read(grid, tile), managed.read(grid, tile)
+        hectares = crop.hectares(grid, tile) * ~np.isnan(from_wild)
+        cases = (from_hives < low, (from_hives < low) & (from_wild < low), np.isnan(from_hives))
+        totals += [hectares[case].sum() for case in cases]
+    return dict(
+        zip(("low_honey_bee_ha", "both_low_ha", "honey_bees_unknown_ha"), totals, strict=True)
+    )

@@ -18,7 +18,7 @@ from polliscape.io.tiles import Destination, map_tiles
 from polliscape.service.convolution import DEFAULT_CUTOFF, Decay
 from polliscape.service.crops import Crop
 
-TOTAL = "total"
+TOTAL = "All pollinators"
 _ROUNDING = 1e-12  # an FFT leaves this much where the answer is 0
 
 
@@ -28,6 +28,13 @@ class Pollinator:
     foraging_distance_m: float
     source: Layer  # 0-1
     folds: tuple[Layer, ...] = ()  # each fold's own source map, for the spread
+
+    @classmethod
+    def from_file(cls, name: str, foraging_distance_m: float, path: str | Path) -> "Pollinator":
+        """From a map's first band, with the folds' maps if `polliscape sdm` left them beside it."""
+        folds = Path(path).parent / "folds" / Path(path).name
+        each_fold = Layer.named(folds).values() if folds.is_file() else ()
+        return cls(name, foraging_distance_m, Layer.find(path, 1), tuple(each_fold))
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ def map_service(
         if unknown := set(crop.pollinators) - set(names):
             raise InputError(f"{crop.name} is pollinated by {sorted(unknown)}, which have no map.")
     crop_stems = file_stems(crop.name for crop in crops)
-    stems = file_stems(names, reserved=[TOTAL]) | {TOTAL: TOTAL}
+    stems = file_stems(names, reserved=["total"]) | {TOTAL: "total"}
     outputs = {
         (crop.name, species): f"{crop_stems[crop.name]}/{stems[species]}"
         for crop in crops

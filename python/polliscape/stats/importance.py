@@ -8,7 +8,8 @@ from typing import Literal
 import pandas as pd
 
 from polliscape.errors import InputError
-from polliscape.io.tables import read_table, write_csv
+from polliscape.io.tables import read_table
+from polliscape.io.tiles import Destination
 from polliscape.stats.r import call
 from polliscape_bridge import RWarning
 
@@ -80,7 +81,7 @@ def analyse_importance(
     with warnings.catch_warnings(record=True, action="always") as caught:
         tables = call("analyse_importance", pixels, out, preset, seed, r_scripts=r_scripts)
     for name, table in tables.items():
-        write_csv(table, out / f"{name}.csv")
+        Destination(out, simulated="simulated" in pixels).save_table(table, name)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=2)
     from_r = [str(warning.message) for warning in caught if warning.category is RWarning]

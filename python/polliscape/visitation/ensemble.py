@@ -1,7 +1,7 @@
 """The whole visitation model: a CNN, models of the covariates, and the network that joins them."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -73,6 +73,7 @@ class VisitationModel:
     pixel_size_m: float
     covariates: dict[str, str]  # name: "number" or "category"
     simulated: bool = False
+    no_skill: list[str] = field(default_factory=list)  # members known not to beat the mean
 
     @classmethod
     def fit(

@@ -94,7 +94,8 @@ def _run(
         optimizer.zero_grad()
         backward()
         optimizer.step()
-        if path and time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
+        is_due = time.monotonic() - saved_at >= CHECKPOINT_EVERY_S
+        if path and (is_due or (epoch == schedule.epochs and path.exists())):
             _save(path, network, optimizer, epoch)
             saved_at = time.monotonic()
         if schedule.on_epoch:

@@ -2,24 +2,20 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from rasterio.windows import Window
 
 from polliscape.errors import Faults, InputError, PolliscapeWarning, did_you_mean, reading
 from polliscape.io.cover import CoverMap
-from polliscape.io.layers import Layer
 from polliscape.io.difference import map_difference
+from polliscape.io.layers import Layer
 from polliscape.io.names import file_stems
 from polliscape.io.points import read_located_table, site_names
 from polliscape.io.rasters import open_raster
-from polliscape.io.tables import write_csv
 from polliscape.io.tiles import Destination
 from polliscape.service.lonsdorf.fields import Changes, Fields, RasterCrop
 from polliscape.service.lonsdorf.landscape import Landscape
@@ -121,20 +117,28 @@ class LonsdorfJob:
         )
         return cls(landscape, other, located, credit, priority_row, suffix)
 
+    def with_sources(self, sources: Mapping[str, File]) -> Self:
+        """The same job, with these guilds' supply taken from distribution maps."""
+        parameters = _with_sources(self.landscape.parameters, sources, self.landscape.cover)
+        scenario = self.scenario and replace(self.scenario, parameters=parameters)
+        return replace(
+            self, landscape=replace(self.landscape, parameters=parameters), scenario=scenario
+        )
+
     def run(self, to: Destination) -> LonsdorfResult:
         baseline = map_lonsdorf(self.landscape, to, self.suffix)
         result = LonsdorfResult(dict(baseline.rasters), baseline.farms)
         if self.sites is not None:
-            result = replace(result, sites=_scores_at(self.sites, baseline, to))
+            result = replace(result, sites=_scores_at(self.sites, baseline, to, self.suffix))
         if self.scenario:
             rasters, farm_changes = _compare(baseline, self.scenario, to, self.suffix)
             result = replace(result, rasters=result.rasters | rasters, farm_changes=farm_changes)
         if self.credit:
-            result = replace(result, credit=map_credit(self.landscape, to))
-            result.rasters["credit"] = to.folder / "credit.tif"
+            result = replace(result, credit=map_credit(self.landscape, to, self.suffix))
+            result.rasters["credit"] = to.folder / f"credit{self.suffix}.tif"
         if self.priority_row is not None:
-            map_priority(self.landscape, self.priority_row, to)
-            result.rasters["priority"] = to.folder / "priority.tif"
+            map_priority(self.landscape, self.priority_row, to, self.suffix)
+            result.rasters["priority"] = to.folder / f"priority{self.suffix}.tif"
         return result
 
 
@@ -192,7 +196,9 @@ def _read_sites(path: Path, crs: str | None, cover: Layer | CoverMap) -> pd.Data
     )
 
 
-def _scores_at(sites: pd.DataFrame, maps: LonsdorfMaps, to: Destination) -> pd.DataFrame:
+def _scores_at(
+    sites: pd.DataFrame, maps: LonsdorfMaps, to: Destination, suffix: str
+) -> pd.DataFrame:
     scores = {"site": sites.site.to_numpy()}
     for name, path in maps.rasters.items():
         with open_raster(path) as raster:
@@ -203,7 +209,7 @@ def _scores_at(sites: pd.DataFrame, maps: LonsdorfMaps, to: Destination) -> pd.D
             PolliscapeWarning,
             stacklevel=2,
         )
-    write_csv(table := pd.DataFrame(scores), to.file("site_scores.csv"))
+    to.save_table(table := pd.DataFrame(scores), f"site_scores{suffix}")
     return table
 
 

@@ -13,7 +13,6 @@ from rasterio.windows import Window
 
 from polliscape.errors import PolliscapeWarning
 from polliscape.io.names import file_stems
-from polliscape.io.tables import write_csv
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.service.lonsdorf.fields import Fields
 from polliscape.service.lonsdorf.landscape import Landscape
@@ -39,19 +38,19 @@ def tile_side(landscape: Landscape) -> int:
     )
 
 
-def map_lonsdorf(landscape: Landscape, to: Destination, suffix: str = "") -> LonsdorfMaps:
-    parameters = landscape.parameters
-    guilds = list(
-        file_stems((guild.name for guild in parameters.guilds), keep_spelling=True).values()
-    )
-    seasons = list(file_stems(parameters.seasons, keep_spelling=True).values())
-    names = [
+def raster_names(landscape: Landscape) -> list[str]:
+    guilds, seasons = _stems(landscape)
+    return [
         *(f"pollinator_supply_{guild}" for guild in guilds),
         *(f"pollinator_abundance_{guild}_{season}" for guild in guilds for season in seasons),
         *(f"total_pollinator_abundance_{season}" for season in seasons),
         *(_YIELD_RASTERS if landscape.fields else ()),
     ]
-    task = partial(_lonsdorf_tile, landscape, guilds, seasons, suffix)
+
+
+def map_lonsdorf(landscape: Landscape, to: Destination, suffix: str = "") -> LonsdorfMaps:
+    parameters, names = landscape.parameters, raster_names(landscape)
+    task = partial(_lonsdorf_tile, landscape, *_stems(landscape), suffix)
     rasters = {name + suffix: [name] for name in names}
     gathered = map_tiles(task, landscape.grid, rasters, to, tile_side(landscape))
     farms = None
@@ -63,12 +62,18 @@ def map_lonsdorf(landscape: Landscape, to: Destination, suffix: str = "") -> Lon
 
 def write_farms(farms: pd.DataFrame, to: Destination, name: str) -> None:
     """As CSV, and as InVEST's shapefile where the farms have shapes."""
-    write_csv(farms.drop(columns="geometry", errors="ignore"), to.file(f"{name}.csv"))
+    to.save_table(farms.drop(columns="geometry", errors="ignore"), name)
     if "geometry" in farms:
         with warnings.catch_warnings(
             action="ignore"
         ):  # a shapefile shortens names; the CSV keeps them
             farms.to_file(to.file(f"{name}.shp"))
+
+
+def _stems(landscape: Landscape) -> tuple[list[str], list[str]]:
+    names = (guild.name for guild in landscape.parameters.guilds), landscape.parameters.seasons
+    guilds, seasons = (list(file_stems(each, keep_spelling=True).values()) for each in names)
+    return guilds, seasons
 
 
 def _lonsdorf_tile(

@@ -15,7 +15,6 @@ from rasterio.windows import Window
 from polliscape.errors import InputError
 from polliscape.io.cover import CoverMap
 from polliscape.io.grid import within
-from polliscape.io.tables import write_csv
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.service.convolution import Decay
 from polliscape.service.lonsdorf.landscape import Habitat, Landscape
@@ -26,11 +25,11 @@ from polliscape.service.lonsdorf.parameters import Guild
 _FARMS = "Farms"
 
 
-def map_credit(landscape: Landscape, to: Destination) -> pd.DataFrame:
+def map_credit(landscape: Landscape, to: Destination, suffix: str = "") -> pd.DataFrame:
     """Write `credit.tif`: the service that the bees nesting in each cell deliver. Returns it by class."""
-    task = partial(_credit_tile, landscape)
+    task = partial(_credit_tile, landscape, suffix)
     gathered = map_tiles(
-        task, landscape.grid, {"credit": ["credit"]}, to, tile_side(landscape) * 2 // 3
+        task, landscape.grid, {f"credit{suffix}": ["credit"]}, to, tile_side(landscape) * 2 // 3
     )
     credit, hectares = np.sum(gathered["by class"], axis=0)
     table = pd.DataFrame(
@@ -42,15 +41,19 @@ def map_credit(landscape: Landscape, to: Destination) -> pd.DataFrame:
     )
     table = table.assign(share=credit / (credit.sum() or 1))[hectares > 0]
     table = table.sort_values("credit", ascending=False, ignore_index=True)
-    write_csv(table, to.file("credit_by_class.csv"))
+    to.save_table(table, f"credit_by_class{suffix}")
     return table
 
 
-def map_priority(landscape: Landscape, habitat_row: int, to: Destination) -> None:
+def map_priority(landscape: Landscape, habitat_row: int, to: Destination, suffix: str = "") -> None:
     """Write `priority.tif`: the gain in service from turning each cell, alone, into that habitat."""
-    task = partial(_priority_tile, landscape, habitat_row)
+    task = partial(_priority_tile, landscape, habitat_row, suffix)
     map_tiles(
-        task, landscape.grid, {"priority": ["gain in service"]}, to, tile_side(landscape) * 2 // 3
+        task,
+        landscape.grid,
+        {f"priority{suffix}": ["gain in service"]},
+        to,
+        tile_side(landscape) * 2 // 3,
     )
 
 
@@ -73,7 +76,7 @@ def _worth_of_supply(
     return np.maximum(decay.scatter(pull.astype(float), foraging.window, at), 0)
 
 
-def _credit_tile(landscape: Landscape, tile: Window) -> Iterator[tuple[str, Any]]:
+def _credit_tile(landscape: Landscape, suffix: str, tile: Window) -> Iterator[tuple[str, Any]]:
     habitat = landscape.habitat(landscape.widest.around(tile, 3))
     demanded = landscape.widest.around(tile)
     demand = _demand(landscape, habitat[demanded])
@@ -86,7 +89,7 @@ def _credit_tile(landscape: Landscape, tile: Window) -> Iterator[tuple[str, Any]
             decay, foraging, wanted, tile
         )
     valid = habitat[tile].valid
-    yield "credit", np.where(valid, credit, np.nan)
+    yield f"credit{suffix}", np.where(valid, credit, np.nan)
     yield "by class", _by_class(landscape, tile, credit, valid * landscape.grid.cell_areas_ha(tile))
 
 
@@ -118,7 +121,7 @@ def _by_class(
 
 
 def _priority_tile(
-    landscape: Landscape, habitat_row: int, tile: Window
+    landscape: Landscape, habitat_row: int, suffix: str, tile: Window
 ) -> Iterator[tuple[str, Any]]:
     habitat = landscape.habitat(landscape.widest.around(tile, 4))
     demanded = landscape.widest.around(tile, 2)
@@ -128,7 +131,7 @@ def _priority_tile(
     for guild, decay in zip(landscape.parameters.guilds, landscape.decays, strict=True):
         wanted = weighted_sum(guild.activity, demand[:, *within(decay.around(tile, 2), demanded)])
         gain += _guild_gain(guild, decay, habitat, wanted, new_scores, tile)
-    yield "priority", np.where(habitat[tile].valid, gain, np.nan)
+    yield f"priority{suffix}", np.where(habitat[tile].valid, gain, np.nan)
 
 
 def _guild_gain(

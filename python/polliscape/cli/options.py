@@ -1,0 +1,106 @@
+"""Options that several commands share, and the way that they run a study."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from polliscape.errors import InputError
+
+Out = Annotated[Path, Option(help="Folder for the results.")]
+Seed = Annotated[int, Option(help="Seed of every random choice.")]
+Workers = Annotated[int | None, Option(help="Tasks to run at once.  [default: all cores]", min=1)]
+Scheduler = Annotated[
+    str | None, Option(help="Address of a Dask scheduler whose workers see the same files.")
+]
+Crs = Annotated[
+    str | None, Option(help="Coordinate system of the table's x and y, such as EPSG:27700.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", help="Your header for a column, as NAME=HEADER. Repeatable."),
+]
+Cover = Annotated[
+    list[Path],
+    Option(help="Cover-fraction raster, or a folder of them; or one classified map. Repeatable."),
+]
+Classes = Annotated[
+    Path | None, Option(help="Table that gives the cover of each code of a classified map.")
+]
+Model = Annotated[Path, Option(help="model.safetensors, from `polliscape train`.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", help="Any study-file key, as TABLE.KEY=VALUE. Repeatable.")
+]
+
+_RASTER_SUFFIXES = (".tif", ".tiff", ".asc", ".nc", ".vrt")
+
+
+def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    if wrong := [text for text in texts or [] if "=" not in text]:
+        raise InputError(f"{option} takes NAME=VALUE, found '{wrong[0]}'.")
+    return dict(text.split("=", 1) for text in texts or [])
+
+
+def rasters(paths: list[Path] | None) -> list[Path]:
+    """The files given, with each folder replaced by the rasters in it."""
+    return [
+        file
+        for path in paths or []
+        for file in (
+            sorted(each for each in path.iterdir() if each.suffix.lower() in _RASTER_SUFFIXES)
+            if path.is_dir()
+            else [path]
+        )
+    ]
+
+
+def sites_table(
+    sites: Path | None,
+    cover: list[Path],
+    classes: Path | None,
+    crs: str | None,
+    columns: list[str] | None,
+) -> dict[str, Any]:
+    return {
+        "file": sites,
+        "cover": rasters(cover),
+        "classes": classes,
+        "crs": crs,
+        "columns": pairs(columns, "--column"),
+    }
+
+
+def run_as_study(
+    command: str,
+    study: dict[str, Any],
+    out: Path,
+    overrides: list[str] | None = None,
+    **options: Any,
+) -> None:
+    import tomllib
+
+    from polliscape.study.run import run_study
+
+    for key, text in pairs(overrides, "--set").items():
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:  # bare text needs no quotes
+            value = text
+        *tables, name = key.split(".")
+        table = study
+        for part in tables:
+            table = table.setdefault(part, {})
+            if not isinstance(table, dict):
+                raise InputError(f"--set cannot reach into '{part}'. Use a study file.")
+        table[name] = value
+    announce(run_study(_without_none(study), out, command=command, **options))
+
+
+def announce(report: Path) -> None:
+    print(f"Results are in {report.parent}\nOpen {report}")
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return list(map(_without_none, value)) if isinstance(value, list) else value

@@ -1,0 +1,275 @@
+"""The report on pixel importance, with the figures of Allen-Perkins et al. 2024."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from scipy.special import stdtrit
+
+from polliscape.explain.explanation import Explanation
+from polliscape.io.cover import COVERS, PATCH_PIXELS
+from polliscape.io.sites import Sites
+from polliscape.io.tiles import Destination
+from polliscape.study.report.canvas import INK, canvas
+from polliscape.study.report.section import Heading, Picture, Rows, Section
+from polliscape.visitation.cnn import VisitationCNN
+
+COVER_COLOURS = dict(
+    zip(
+        COVERS,
+        (
+            "#8b5a2b",
+            "#d7191c",
+            "#e6c300",
+            "#8fd175",
+            "#9e9e9e",
+            "#08306b",
+            "#20c5d9",
+            "#808000",
+            "#00591f",
+        ),
+        strict=True,
+    )
+)
+_DISTANCES = ([-1, 500, 1000, np.inf], ["to 500 m", "to 1,000 m", "beyond"])
+_CLUSTER_SIZES = ([0, 5, 100, 200, np.inf], ["to 5", "to 100", "to 200", "beyond"])
+
+
+def describe(
+    to: Destination,
+    explanation: Explanation,
+    explained: list[tuple[VisitationCNN, Sites]],
+    localities: pd.Series,
+    held_out: bool,
+) -> Section:
+    pixels = explanation.pixels
+    section = Section("Pixel importance")
+    whose = "the CNN of the fold that held it out" if held_out else "the saved CNN"
+    section.methods.append(
+        f"Pixel importance was computed by grad-CAM at {pixels.site.nunique():,} sites, each with {whose}; signed attributions were computed by integrated gradients."
+    )
+    section.add(
+        f"Grad-CAM shows which pixels raise the CNN's prediction. {pixels.site.nunique():,} sites are explained, each by {whose}. Importance describes the network; it is no proof of cause."
+    )
+
+    # The example is the site whose important pixels span the most covers.
+    example = (
+        pixels.assign(cover=pixels.cover.where(pixels.importance > 0))
+        .groupby("site")
+        .cover.nunique()
+        .idxmax()
+    )
+    cnn, site = next(
+        (cnn, sites[np.flatnonzero(sites.table.site == example)])
+        for cnn, sites in explained
+        if (sites.table.site == example).any()
+    )
+    with torch.no_grad():
+        features = (
+            cnn.network_.first_maps(cnn.network_.prepare(cnn.tensor(site.patches)))[0].cpu().numpy()
+        )
+    section.add(
+        Heading(f"One site: {example}"),
+        Picture(
+            _layers_figure(
+                to, "input_layers", dict(zip(COVERS, site.patches[0], strict=True)), 5, (0, 100)
+            ),
+            f"The nine input layers, in percent. The patch is {site.pixel_size_m * PATCH_PIXELS / 1000:.1f} km across, with north at the top.",
+        ),
+        Picture(
+            _layers_figure(
+                to,
+                "feature_maps",
+                {f"Filter {at + 1}": layer for at, layer in enumerate(features)},
+                8,
+            ),
+            "What the first convolution makes of them, from low (dark) to high (light).",
+        ),
+        Picture(
+            _site_figure(to, pixels[pixels.site == example]),
+            "The heat map; each pixel's dominant cover, faded by importance; and the clusters of pixels above 0.",
+        ),
+        Heading("All explained sites"),
+        Picture(_histogram(to, pixels), "Importance over all pixels."),
+        Picture(
+            _box_plots(to, pixels),
+            "Importance by cover and distance, and within clusters. Boxes span the middle half; dots are means.",
+        ),
+    )
+
+    attributions = explanation.attributions.groupby("cover", sort=False).filter(
+        lambda rows: rows.percent.std() > 0.5
+    )
+    by_cover = (
+        attributions.groupby("cover", sort=False)[["percent", "attribution"]]
+        .apply(_cover_effect)
+        .reset_index()
+    )
+    deletion = _deletion_table(explanation.deletion, localities)
+    to.save_table(deletion, "deletion_summary")
+    first = deletion.iloc[1]
+    verdict = "beat" if first.conf_low > 0 else "do not clearly beat"
+    section.findings.append(
+        f"The importance maps {verdict} random ones: replacing the top {first.share:.0%} of pixels with average cover lowers the log prediction by {first.difference:.2f} more "
+        f"than replacing random pixels does (95% interval {first.conf_low:.2f} to {first.conf_high:.2f})."
+    )
+    section.add(
+        Rows(
+            by_cover,
+            "Signed attributions (integrated gradients) to the log prediction, against average cover. The slope is the change for 10 more percentage points of that cover.",
+        ),
+        Rows(
+            deletion,
+            "Deletion check: the mean fall in the log prediction when a share of the pixels is replaced. Intervals treat localities as the units.",
+        ),
+    )
+    return section
+
+
+def _cover_effect(rows: pd.DataFrame) -> pd.Series:
+    slope = 10 * np.polyfit(rows.percent, rows.attribution, 1)[0]
+    return pd.Series(
+        {
+            "mean_percent": rows.percent.mean(),
+            "mean_size_of_attribution": rows.attribution.abs().mean(),
+            "slope": slope,
+        }
+    )
+
+
+def _deletion_table(deletion: pd.DataFrame, localities: pd.Series) -> pd.DataFrame:
+    rows = deletion.assign(
+        difference=deletion.by_importance - deletion.at_random,
+        locality=deletion.site.map(localities),
+    )
+    by_share = (
+        rows.groupby(["share", "locality"])[["by_importance", "at_random", "difference"]]
+        .mean()
+        .groupby("share")
+    )
+    table = by_share.mean()
+    margin = stdtrit(by_share.size() - 1, 0.975) * by_share.difference.sem()
+    return table.assign(
+        conf_low=table.difference - margin, conf_high=table.difference + margin
+    ).reset_index()
+
+
+def _layers_figure(
+    to: Destination,
+    name: str,
+    layers: dict[str, np.ndarray],
+    columns: int,
+    limits: tuple[float, float] | None = None,
+) -> Path:
+    with canvas(to, name, len(layers), columns, aspect=1.05) as page:
+        for panel, (title, values) in zip(page.panels, layers.items(), strict=True):
+            drawn = panel.imshow(values, clim=limits)
+            panel.set(title=title, xticks=[], yticks=[])
+        if limits:
+            page.figure.colorbar(drawn, ax=page.panels, shrink=0.7, label="Percent")
+    return page.path
+
+
+def _site_figure(to: Destination, pixels: pd.DataFrame) -> Path:
+    def image(values: np.ndarray) -> np.ndarray:
+        placed = np.full((PATCH_PIXELS, PATCH_PIXELS, *values.shape[1:]), np.nan)
+        placed[pixels.row, pixels.column] = values
+        return placed
+
+    faded = to_rgba_array(
+        pixels.cover.astype("str").map(COVER_COLOURS).tolist(),
+        (0.12 + 0.88 * pixels.importance).tolist(),
+    )
+    with canvas(to, "site_importance", 3, aspect=1.05) as page:
+        heat, cover, clusters = page.panels
+        page.figure.colorbar(
+            heat.imshow(image(pixels.importance.to_numpy()), "magma", clim=(0, 1)),
+            ax=heat,
+            shrink=0.7,
+        )
+        cover.imshow(np.nan_to_num(image(faded)))
+        clusters.imshow(
+            image((pixels.cluster.to_numpy(float, na_value=np.nan) - 1) % 10), "tab10", clim=(0, 9)
+        )
+        for panel, title in zip(
+            page.panels, ("Importance", "Dominant cover", "Clusters"), strict=True
+        ):
+            panel.set(title=title, xticks=[], yticks=[])
+            panel.spines[:].set_visible(True)
+        page.legend(
+            {name: colour for name, colour in COVER_COLOURS.items() if (pixels.cover == name).any()}
+        )
+    return page.path
+
+
+def _histogram(to: Destination, pixels: pd.DataFrame) -> Path:
+    with canvas(to, "importance_histogram", aspect=0.35, width_in=6.5) as page:
+        (panel,) = page.panels
+        panel.hist(pixels.importance[pixels.importance > 0], np.linspace(0, 1, 41), color=INK)
+        panel.set(
+            xlabel=f"Importance above 0 ({(pixels.importance == 0).mean():.0%} of pixels are exactly 0)",
+            ylabel="Pixels",
+        )
+    return page.path
+
+
+def _box_plots(to: Destination, pixels: pd.DataFrame) -> Path:
+    binned = pixels.assign(
+        distance=pd.cut(pixels.distance_m, _DISTANCES[0], labels=_DISTANCES[1]),
+        size=pd.cut(
+            pixels.cluster_pixels.astype(float), _CLUSTER_SIZES[0], labels=_CLUSTER_SIZES[1]
+        ),
+    )
+    panels = {
+        "Cover": (None, "cover"),
+        "Cluster's cover": (None, "cluster_cover"),
+        "Distance": ("distance", None),
+        "Cluster size, in pixels": ("size", None),
+        "Distance and cover": ("distance", "cover"),
+        "Cluster size and cover": ("size", "cluster_cover"),
+    }
+    with canvas(to, "importance_box_plots", len(panels), 2, aspect=0.5) as page:
+        for panel, (title, (along, cover)) in zip(page.panels, panels.items(), strict=True):
+            _boxes(panel, binned, along, cover)
+            panel.set(title=title, ylim=(-0.03, 1.03), ylabel="Importance")
+        page.legend(
+            {name: colour for name, colour in COVER_COLOURS.items() if (pixels.cover == name).any()}
+        )
+    return page.path
+
+
+def _boxes(panel: Axes, pixels: pd.DataFrame, along: str | None, cover: str | None) -> None:
+    steps = pixels[along].dropna() if along else pd.Series("", pixels.index, dtype="category")
+    covers = (
+        pixels[cover].dropna().cat.remove_unused_categories()
+        if cover
+        else pd.Series("", pixels.index, dtype="category")
+    )
+    width = 0.85 / max(1, len(covers.cat.categories))
+    for (step, name), values in pixels.importance.groupby([steps, covers], observed=True):
+        position = (
+            steps.cat.categories.get_loc(step)
+            - 0.425
+            + (covers.cat.categories.get_loc(name) + 0.5) * width
+        )
+        panel.boxplot(
+            values,
+            positions=[position],
+            widths=0.8 * width,
+            showfliers=False,
+            showmeans=True,
+            patch_artist=True,
+            manage_ticks=False,
+            boxprops={"facecolor": COVER_COLOURS.get(name, "#c5d5dc")},
+            medianprops={"color": "black"},
+            meanprops={
+                "marker": "o",
+                "markersize": 3.5,
+                "markerfacecolor": "white",
+                "markeredgecolor": "black",
+            },
+        )
+    panel.set_xticks(range(len(steps.cat.categories)), steps.cat.categories)
