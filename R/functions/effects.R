@@ -6,9 +6,9 @@ curve_labels <- c(
 
 # `terms` is as for ggeffects. Other predictors are held at typical values, random effects at 0.
 # The bands come from `covariance`, so that they can allow for dependence that the model lacks.
-effect_curves <- function(model, terms, covariance = fixed_covariance(model)) {
+effect_curves <- function(model, terms, covariance = fixed_covariance(model), adjust = identity) {
   focal <- sub("\\s*\\[.*", "", terms)
-  grid <- as.data.frame(ggeffects::data_grid(model, terms))
+  grid <- adjust(as.data.frame(ggeffects::data_grid(model, terms)))
   link <- fixed_links(model, grid)
   quantile <- stats::qt(0.975, attr(covariance, "df"))
   at <- seq_len(ncol(link$x) + ncol(link$x_zi))
@@ -74,6 +74,7 @@ conditional_mean <- function(model, cond) {
 overall_mean <- function(model, cond, zi) stats::plogis(-zi) * conditional_mean(model, cond)
 
 # Curves of distance in metres and cluster size in pixels, by cover, over each cover's own range.
+# A cluster's curve is for its pixels of the cluster's own cover.
 importance_curves <- function(model, prepared, covariance) {
   data <- prepared$data
   in_model <- all.vars(stats::formula(model))
@@ -83,7 +84,10 @@ importance_curves <- function(model, prepared, covariance) {
     }
     steps <- seq(min(data[[term]][rows]), max(data[[term]][rows]), length.out = 60)
     terms <- c(paste0(term, " [", toString(signif(steps, 8)), "]"), intersect(by, in_model))
-    curves <- effect_curves(model, terms, covariance)
+    curves <- effect_curves(model, terms, covariance, function(grid) {
+      if (by == "cluster_cover" && by %in% in_model) grid$cover <- as.character(grid[[by]])
+      grid
+    })
     cover <- as.character(if (by %in% in_model) curves[[by]] else data[[by]][1])
     ranges <- vapply(split(data[[term]][rows], data[[by]][rows], drop = TRUE), range, numeric(2))
     limits <- ranges[, match(rep_len(cover, nrow(curves)), colnames(ranges)), drop = FALSE]

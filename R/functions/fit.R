@@ -41,48 +41,22 @@ fit_model <- function(formula, data, family, zero_formula = ~0, dispersion_formu
   environment(formula) <- environment(zero_formula) <- environment(dispersion_formula) <- home
   home$model_family <- glmm_family(family)
   home$model_priors <- priors
-  fit <- function(control) {
-    home$model_control <- control
-    eval(bquote(glmmTMB::glmmTMB(
-      .(formula),
-      data = model_data, family = model_family, ziformula = .(zero_formula),
-      dispformula = .(dispersion_formula), priors = model_priors, control = model_control
-    )), home)
-  }
-  if (has_large_groups(formula, data)) {
+  home$model_control <- glmmTMB::glmmTMBControl(
+    parallel = list(n = if (nrow(data) >= large_rows) fitting_threads() else 1, autopar = FALSE)
+  )
+  call <- bquote(glmmTMB::glmmTMB(
+    .(formula),
+    data = model_data, family = model_family, ziformula = .(zero_formula),
+    dispformula = .(dispersion_formula), priors = model_priors, control = model_control
+  ))
+  if (nrow(data) >= large_rows) {
     # Any complaint from the quick route sends the model down glmmTMB's usual one.
-    model <- tryCatch(fit(quick_control()), warning = function(w) NULL, error = function(e) NULL)
+    model <- tryCatch(fit_quickly(call, home), warning = function(w) NULL, error = function(e) NULL)
     if (!is.null(model)) {
       return(model)
     }
   }
-  fit(glmmTMB::glmmTMBControl())
-}
-
-# Profiling approximates the standard errors, to within 1% only where each group has many rows.
-has_large_groups <- function(formula, data) {
-  columns <- lapply(reformulas::findbars(formula), function(bar) all.vars(bar[[3]]))
-  groups <- vapply(columns, function(names) nlevels(interaction(data[names], drop = TRUE)), 1)
-  nrow(data) >= max(5000, 50 * groups)
-}
-
-# On many rows, the fixed effects are best profiled out and the other parameters rescaled.
-quick_control <- function() {
-  threads <- min(4, parallel::detectCores(), na.rm = TRUE)
-  optimizer <- function(par, fn, gr, control) {
-    start <- stats::nlminb(par, fn, gr, control = list(iter.max = 2))$par
-    gradient <- gr(start)
-    curvature <- vapply(seq_along(start), function(at) {
-      (gr(replace(start, at, start[at] + 1e-3))[at] - gradient[at]) / 1e-3
-    }, numeric(1))
-    # Steps are now in standard errors, so nlminb's limits on their length must grow.
-    limits <- list(step.min = 30, step.max = 1000)
-    stats::nlminb(start, fn, gr, scale = sqrt(pmax(abs(curvature), 1)), control = limits)
-  }
-  environment(optimizer) <- baseenv()
-  glmmTMB::glmmTMBControl(
-    optimizer = optimizer, profile = TRUE, parallel = list(n = threads, autopar = FALSE)
-  )
+  eval(call, home)
 }
 
 has_converged <- function(model) {

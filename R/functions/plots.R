@@ -8,13 +8,13 @@ save_figure <- function(path, draw, width_in = 9, height_in = 4.2) {
 }
 
 plot_residuals <- function(residuals, note = NULL) {
-  graphics::par(mfrow = c(1, 2), mar = c(4.5, 4.5, 3, 1))
+  graphics::par(mfrow = c(1, 2), mar = c(4.5, 4.5, 3, 1), oma = c(1, 0, 0, 0))
   DHARMa::plotQQunif(
     residuals,
     testUniformity = FALSE, testOutliers = FALSE, testDispersion = FALSE
   )
   DHARMa::plotResiduals(residuals, quantreg = FALSE)
-  graphics::mtext(note %||% "", side = 1, line = -1, outer = TRUE, adj = 0.99, cex = 0.8)
+  graphics::mtext(note %||% "", side = 1, line = -0.2, outer = TRUE, adj = 0.99, cex = 0.8)
 }
 
 # `curves` has the columns of effect_curves(). `x` and `by` name its columns.

@@ -20,6 +20,8 @@ def worker_environment() -> dict[str, str]:
     environment["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")])
     )
+    # Threads that spin while they wait make a fit five times slower on a busy machine.
+    environment.setdefault("OMP_WAIT_POLICY", "passive")
     # Under the C locale R mangles names that are not ASCII.
     environment.pop("LC_ALL", None)
     environment["LC_CTYPE"] = "UTF-8" if sys.platform == "darwin" else "C.UTF-8"

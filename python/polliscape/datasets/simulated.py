@@ -30,7 +30,7 @@ _COVER_COMMONNESS = {
 
 # The rule for visits: their log rises with the grass near a site, and with its warmth.
 VISITS_PER_GRASS_SHARE = 4.0
-VISITS_PER_DEGREE = 0.2
+VISITS_PER_DEGREE = 0.4
 GRASS_DISTANCE_M = 400.0
 
 

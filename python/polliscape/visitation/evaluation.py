@@ -59,24 +59,29 @@ def pooled(folds: Iterable[HeldOut]) -> pd.DataFrame:
 
 
 def score(
-    sites: pd.DataFrame, groups: np.ndarray, shuffles: Sequence[pd.DataFrame], seed: int = 0
+    sites: pd.DataFrame,
+    groups: np.ndarray,
+    shuffles: Sequence[pd.DataFrame],
+    baselines: pd.DataFrame | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Each model's scores, averaged over shuffles, with 95% intervals from resampling localities.
 
     `rmse_ratio` is the RMSE over the training mean's, and `within_study` is the rank correlation
-    among the sites of one study.
+    among the sites of one study. `baselines` are ranked as they are, without the fitted line.
     """
     rows = shuffles[0].index
     y, models = sites.log_visits.to_numpy()[rows], shuffles[0].columns
     predicted = np.array([each[models].to_numpy().T for each in shuffles])  # shuffle, model, site
+    ranked = np.array([_for_ranking(each, baselines)[models].to_numpy().T for each in shuffles])
     study = studies_of(sites, groups)[rows]
-    within = _centred_ranks(np.vstack([y, *predicted]), study)
+    within = _centred_ranks(np.vstack([y, *ranked]), study)
     within_y, within_predicted = within[0], within[1:].reshape(predicted.shape)
 
     def measures(at: np.ndarray) -> np.ndarray:
         errors = predicted[..., at] - y[at]
         rmse = np.sqrt((errors**2).mean(axis=-1))
-        ranks = rankdata(predicted[..., at], axis=-1)
+        ranks = rankdata(ranked[..., at], axis=-1)
         values = [
             _correlation(ranks, rankdata(y[at])),
             np.abs(errors).mean(axis=-1),
@@ -99,9 +104,14 @@ def score(
     return table
 
 
-def score_subsets(sites: pd.DataFrame, shuffles: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def score_subsets(
+    sites: pd.DataFrame, shuffles: Sequence[pd.DataFrame], baselines: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """Each model's Spearman within each biome, and against each bee group's own visits."""
-    sites = sites.iloc[shuffles[0].index]
+    sites, shuffles = (
+        sites.iloc[shuffles[0].index],
+        [_for_ranking(each, baselines) for each in shuffles],
+    )
     subsets = {("biome", name): part.log_visits for name, part in sites.groupby("biome")}
     for column in sites.filter(regex="^log_visits_"):
         subsets["bee group", column.removeprefix("log_visits_").replace("_", " ")] = sites[
@@ -115,6 +125,12 @@ def score_subsets(sites: pd.DataFrame, shuffles: Sequence[pd.DataFrame]) -> pd.D
         )
         rows.append({"by": by, "subset": name, "sites": len(observed), **spearman})
     return pd.DataFrame(rows).drop(columns=MEAN, errors="ignore")
+
+
+def _for_ranking(predicted: pd.DataFrame, baselines: pd.DataFrame | None) -> pd.DataFrame:
+    return (
+        predicted if baselines is None else predicted.assign(**baselines.fillna(baselines.median()))
+    )
 
 
 def _correlation(many: np.ndarray, one: np.ndarray) -> np.ndarray:

@@ -83,18 +83,13 @@ def _analyse(
         + " Intervals are clustered by site."
         * bool(prefix)
     )
-    shown = [
-        "component",
-        "term",
-        "estimate",
-        "std_error",
-        "z",
-        "p_value",
-        "clustered_std_error",
-        "clustered_conf_low",
-        "clustered_conf_high",
-        "clustered_p_value",
-    ]
+    shown = coefficients[["component", "term", "estimate", "std_error", "z", "p_value"]].copy()
+    if prefix:
+        ends = zip(coefficients.clustered_conf_low, coefficients.clustered_conf_high, strict=True)
+        shown["95% interval, clustered by site"] = [
+            f"{low:.3f} to {high:.3f}" for low, high in ends
+        ]
+        shown["clustered p"] = coefficients.clustered_p_value
     section.add(
         f"The model is {summary.formula}, with zero inflation {summary.zero_formula}, on {summary.pixels:,} pixels of {summary.sites:,} sites. Numeric terms are scaled to an SD of 1.",
         *(
@@ -103,7 +98,7 @@ def _analyse(
             if (path := to.folder / f"{name}.png").exists()
         ),
         Rows(
-            coefficients.filter(items=shown),
+            shown,
             "Coefficients on the logit scale: 'cond' for importance above 0, and 'zi' for the chance of a zero. The model's own errors treat neighbouring pixels as independent; trust the clustered ones.",
         ),
         Rows(
@@ -150,7 +145,7 @@ def _findings(coefficients: pd.DataFrame, diagnostics: pd.DataFrame, prefix: str
     findings = []
     if len(slopes):
         findings.append(
-            f"Among pixels that the CNN uses, importance {', and '.join(clauses) or 'has no clear trend with distance for any cover'} (by 95% intervals{' clustered by site' * bool(prefix)})."
+            f"Among pixels that the CNN uses, importance {', and '.join(clauses) or 'has no clear trend with distance for any cover'} (by 95% intervals{' clustered by site' * bool(prefix)}). Grad-CAM averages its gradients over the patch, so this tells where such pixels lie, and not how far bees fly."
         )
     failed = diagnostics.query("sample == 'subsample' and p_value < 0.01").test.tolist()
     if failed:

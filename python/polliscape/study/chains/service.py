@@ -150,7 +150,7 @@ def _wild_service(
 ) -> tuple[ServiceMaps, Section]:
     maps = map_service(pollinators, crops, to, cutoff=wanted.cutoff, low_service=wanted.low_service)
     to.save_table(maps.summary, "summary")
-    section = Section("Wild-bee service")
+    section = Section("Wild-bee service", leads_map=True)
     section.methods.append(
         f"A species' service is the mean of its source map weighted by exp(-distance / foraging distance), cut at {wanted.cutoff:g} foraging distances "
         "(Lonsdorf et al. 2009; Polce et al. 2013). A crop's total is the mean over its pollinators."
@@ -167,7 +167,7 @@ def _wild_service(
             {f"Wild-bee service: {crop.name}": Layer(maps.paths[crop.name, TOTAL])},
         )
         spread = (
-            f" (folds differ by {total.mean_fold_sd:.2f} in a typical cell)"
+            f" (folds differ by {total.mean_fold_sd:.2g} in a typical cell)"
             if pd.notna(total.mean_fold_sd)
             else ""
         )
@@ -185,6 +185,8 @@ def _wild_service(
             Picture(
                 map_panels(to, f"{stem}_total", panels, None, land=land),
                 "Service from all the crop's pollinators."
+                + " Folds share most of their data, so their SD understates the uncertainty."
+                * bool(spread)
                 + " Grey land has none of the crop." * bool(crop.cover),
             ),
             Picture(

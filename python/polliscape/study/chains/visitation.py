@@ -155,6 +155,7 @@ class VisitationChain:
             sites,
             groups,
             predictions,
+            self.baselines,
             coverage,
             wanted.model_copy(update={"folds": len(splits[0])}),
             seed,

@@ -56,7 +56,7 @@ def map_panels(
     columns = min(
         len(shown), 4 if aspect > 1.3 and len(shown) not in (5, 6) else 2 if len(shown) == 4 else 3
     )
-    width_in = min(WIDTH_IN, columns * 6.5 / aspect + 1)
+    width_in = min(WIDTH_IN, columns * min(6.5 / aspect, 5) + 1)
     shared = _scale([image.values for image in images], diverging)
     with canvas(to, name, len(shown), columns, aspect * (0.9 if legend else 0.8), width_in) as page:
         for panel, title, image in zip(page.panels, shown, images, strict=True):

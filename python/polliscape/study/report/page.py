@@ -45,7 +45,11 @@ def render(context: Context, provenance: dict[str, Any]) -> str:
             *(alert for section in sections for alert in section.alerts),
             *context.workspace.cautions,
         ],
-        layers=[layer for section in sections for layer in section.layers],
+        layers=[
+            layer
+            for section in sorted(sections, key=lambda each: not each.leads_map)
+            for layer in section.layers
+        ],
         methods=methods,
         references={name: title for name, title in REFERENCES.items() if name in methods},
         credits=list(dict.fromkeys(file.credit for file in context.inputs if file.credit)),

@@ -44,6 +44,7 @@ class Section:
     blocks: list[str | Heading | Picture | Rows] = field(default_factory=list)
     layers: list[MapLayer] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
+    leads_map: bool = False  # whether the map opens on this section's first layer
 
     def add(self, *blocks: str | Heading | Picture | Rows) -> None:
         self.blocks += blocks

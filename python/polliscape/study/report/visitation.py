@@ -33,6 +33,7 @@ def describe_scores(
     sites: Sites,
     groups: np.ndarray,
     shuffles: list[pd.DataFrame],
+    baselines: pd.DataFrame | None,
     coverage: float,
     wanted: settings.Visitation,
     seed: int,
@@ -47,8 +48,8 @@ def describe_scores(
             f"averaged over {len(shuffles)} shuffles" if len(shuffles) > 1 else "in one shuffle"
         )
     scores, subsets = (
-        score(sites.table, groups, shuffles, seed),
-        score_subsets(sites.table, shuffles),
+        score(sites.table, groups, shuffles, baselines, seed),
+        score_subsets(sites.table, shuffles, baselines),
     )
     observed = sites.table.assign(locality=groups + 1)[["site", "study", "locality", "log_visits"]]
     held_out = pd.concat(
@@ -103,7 +104,7 @@ def describe_scores(
     )
     if "Lonsdorf" in by_model.index:
         section.add(
-            "The Lonsdorf baselines see only the 2.1 km patch, though large bees fly further. A line fitted in each training fold puts them on the response's scale."
+            "The Lonsdorf baselines see only the 2.1 km patch, though large bees fly further. They are ranked as they are; for MAE, RMSE and the figure, a line fitted in each training fold puts them on the response's scale."
         )
     if sites.zero_visits:
         section.add(
@@ -171,13 +172,16 @@ def _with_interval(row: pd.Series, name: str) -> str:
 
 def _methods(sites: Sites, groups: np.ndarray, wanted: settings.Visitation, design: str) -> str:
     epochs = wanted.epochs or DEFAULT_EPOCHS[wanted.preset]
+    covariates = (
+        f" and from {in_words(list(sites.covariates), 6)}" if len(sites.covariates.columns) else ""
+    )
     members = (
         "the six-layer CNN and Bayesian ridge"
         if wanted.preset == "paper"
         else "a small CNN, a Bayesian ridge and extra trees"
     )
     return (
-        f"After Allen-Perkins et al. 2024, the log of wild-bee visits a minute was modelled from 19 x 19 pixels of nine cover fractions and {sites.covariates.shape[1]} covariates, with {members} "
+        f"After Allen-Perkins et al. 2024, the log of wild-bee visits a minute was modelled from 19 x 19 pixels of nine cover fractions{covariates}, with {members} "
         f"({epochs} epochs for the CNN), joined by a neural network trained on their out-of-fold predictions. Sites of one study, or within {wanted.locality_m / 1000:g} km, formed a locality. "
         f"Models were scored on {design}."
     )

@@ -1,0 +1,258 @@
+import json
+
+import elapid
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import read_raster, write_raster
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import polliscape as ps
+from polliscape.sdm.lasso import solve_lasso
+
+
+def niche(seed=0, presences=80, background=600):
+    generator = np.random.default_rng(seed)
+    cells = pd.DataFrame(
+        {
+            "heat": generator.normal(size=5000),
+            "rain": generator.gamma(4, 200, 5000),
+            "soil": generator.choice(["clay", "sand", "peat"], 5000),
+        }
+    )
+    chances = softmax(-((cells.heat - 0.5) ** 2) + (cells.soil == "sand"))
+    chosen = generator.choice(5000, presences, replace=False, p=chances)
+    return pd.concat([cells.iloc[chosen], cells.iloc[:background]]), np.repeat(
+        [1, 0], [presences, background]
+    )
+
+
+@given(st.integers(0, 10_000))
+def test_lasso_meets_the_optimality_conditions(seed):
+    generator = np.random.default_rng(seed)
+    design = generator.normal(size=(30, 12)).cumsum(axis=1)
+    hessian, linear, penalty = (
+        design.T @ design,
+        10 * generator.normal(size=12),
+        generator.uniform(0.5, 8, 12),
+    )
+    weights = solve_lasso(hessian, linear, penalty, generator.normal(size=12) * (seed % 2))
+    gradient, used = linear + hessian @ weights, weights != 0
+    np.testing.assert_allclose(gradient[used], -(penalty * np.sign(weights))[used], atol=1e-7)
+    assert (np.abs(gradient[~used]) <= penalty[~used] + 1e-5).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gain_is_that_of_a_brute_force_fit_on_every_hinge(seed):
+    generator, count = np.random.default_rng(seed), 40
+    background = generator.integers(0, 15, (200, 2)).astype(float)
+    presences = background[
+        generator.choice(200, count, p=softmax(-np.abs(background[:, 0] - 5) / 2))
+    ]
+    columns = []
+    for x in background.T:
+        knots = np.convolve(np.unique(x), [0.5, 0.5], "valid")
+        columns += [
+            (x[:, None] - knots) / (x.max() - knots),
+            (knots - x[:, None]) / (knots - x.min()),
+        ]
+    design = np.hstack(columns).clip(0)
+    at_presences = design[[(background == row).all(axis=1).argmax() for row in presences]]
+    penalty = 0.5 * np.maximum(at_presences.std(axis=0, ddof=1), count**-0.5) / count**0.5
+
+    def objective(halves):
+        weights = np.subtract(*halves.reshape(2, -1))
+        gradient = softmax(design @ weights) @ design - at_presences.mean(axis=0)
+        value = (
+            logsumexp(design @ weights)
+            - at_presences.mean(axis=0) @ weights
+            + np.tile(penalty, 2) @ halves
+        )
+        return value, np.r_[penalty + gradient, penalty - gradient]
+
+    best = minimize(
+        objective,
+        np.zeros(2 * len(penalty)),
+        jac=True,
+        bounds=[(0, None)] * 2 * len(penalty),
+        options={"ftol": 1e-14, "gtol": 1e-9},
+    )
+    model = ps.Maxent("h").fit(np.vstack([presences, background]), np.repeat([1, 0], [count, 200]))
+    assert model.gain_ == pytest.approx(np.log(200) - best.fun, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("auto", {}), ("hinge", {"output": "logistic", "prevalence": 0.3}), ("threshold", {})],
+)
+def test_lambdas_give_the_jars_predictions(shared, name, settings):
+    sites = pd.read_csv(shared / "reference/maxent/nsw15_predictions.csv")
+    model = ps.Maxent.from_lambdas(shared / f"reference/maxent/nsw15_{name}.lambdas", **settings)
+    np.testing.assert_allclose(model.predict(sites), sites[f"expected_{name}"], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::polliscape.PolliscapeWarning")
+def test_gains_and_aucs_match_the_jar_on_nceas(shared):
+    reference, results = pd.read_csv(shared / "reference/maxent/nceas_scores.csv"), []
+    for region, rows in reference.groupby("region", sort=False):
+        records, background = (
+            pd.read_csv(shared / f"data/nceas/{region}train_{kind}.csv.gz") for kind in ("po", "bg")
+        )
+        names = list(records.columns[6:])
+        tests = [
+            (pd.read_csv(path), pd.read_csv(str(path).replace("_env", "_pa")))
+            for path in (shared / "data/nceas").glob(f"{region}test_env*")
+        ]
+        for species in rows.species:
+            both = pd.concat([records[records.spid == species], background])
+            X = both[names].astype(
+                {name: "category" for name in ("ontveg", "vegsys", "calc") if name in names}
+            )
+            model = ps.Maxent().fit(X, both.occ)
+            sites, found = next(pair for pair in tests if species in pair[1])
+            results.append((model.gain_, roc_auc_score(found[species], model.predict(sites))))
+    gains, aucs = np.transpose(results)
+    assert (
+        np.mean(
+            np.abs(gains - reference.regularized_gain)
+            <= np.maximum(0.01, 0.03 * reference.regularized_gain)
+        )
+        >= 0.9
+    )
+    assert aucs.mean() >= reference.test_auc.mean() - 0.003
+
+
+def test_the_outputs_follow_from_the_raw_one():
+    X, y = niche()
+    model, points = ps.Maxent(output="raw").fit(X, y), X.drop_duplicates()
+    raw = model.predict(points)
+    assert raw.sum() == pytest.approx(1)
+    relative = raw * np.exp(-raw @ np.log(raw))
+    np.testing.assert_allclose(
+        model.set_params(output="cloglog", prevalence=0.2).predict(points), 1 - np.exp(-relative)
+    )
+    np.testing.assert_allclose(
+        model.set_params(output="logistic").predict(points), 0.2 * relative / (0.8 + 0.2 * relative)
+    )
+    cumulative = [100 * raw[raw <= each * (1 + 1e-12)].sum() for each in raw]
+    np.testing.assert_allclose(
+        model.set_params(output="cumulative").predict(points), cumulative, atol=1e-4
+    )
+
+
+def test_clamping_holds_the_prediction_at_the_training_range():
+    X, y = niche()
+    X, model = X[["heat"]], ps.Maxent("lq")
+    beyond = pd.DataFrame({"heat": [X.heat.max(), X.heat.max() + 2]})
+    edge, outside = model.fit(X, y).predict(beyond)
+    assert edge == outside
+    assert model.set_params(clamp=False).predict(beyond)[1] < edge / 10
+
+
+@pytest.mark.parametrize(
+    "columns", [["heat"], ["two"], ["constant"], ["soil"], ["constant", "two", "heat"]]
+)
+def test_awkward_predictors_fit(columns):
+    X, y = niche()
+    X = X.assign(two=X.heat > 0, constant=3.0)[columns]
+    model = ps.Maxent("lqpht").fit(X, y)
+    assert model.converged_
+    assert model.gain_ == pytest.approx(0) if columns == ["constant"] else model.gain_ > 0.02
+
+
+def test_presences_outside_the_background_converge():
+    X, y = niche()
+    X.loc[y == 1, "heat"] += 50
+    model = ps.Maxent().fit(X, y)
+    assert model.converged_
+    assert model.score(X, y) == 1
+
+
+def test_an_unseen_level_has_no_weight_and_is_flagged():
+    X, y = niche()
+    model = ps.Maxent().fit(X[["soil"]], y)
+    with pytest.warns(ps.PolliscapeWarning, match="chalk"):
+        sand, chalk = model.decision_function(pd.DataFrame({"soil": ["sand", "chalk"]}))
+    assert chalk == pytest.approx(-model.log_normalizer_)
+    assert sand > chalk
+
+
+def test_columns_are_matched_by_name_and_missing_values_give_nan():
+    X, y = niche()
+    model = ps.Maxent().fit(X, y)
+    np.testing.assert_array_equal(
+        model.predict(X[["soil", "rain", "heat"]].assign(extra=1)), model.predict(X)
+    )
+    assert np.isnan(model.predict(X.assign(rain=np.nan))).all()
+    with pytest.raises(ps.InputError, match="rain"):
+        model.predict(X.drop(columns="rain"))
+
+
+def test_a_fit_that_is_cut_short_says_so():
+    with pytest.warns(ConvergenceWarning):
+        assert not ps.Maxent(max_iter=1).fit(*niche()).converged_
+
+
+def test_saved_models_predict_the_same(tmp_path):
+    X, y = niche(presences=200)
+    model = ps.Maxent("lqpht", output="cumulative").fit(X, y)
+    model.save(tmp_path / "a.json", units={"rain": "mm"})
+    loaded = ps.Maxent.load(tmp_path / "a.json")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    assert (loaded.gain_, loaded.units_) == (model.gain_, {"rain": "mm"})
+
+    X["soil"] = X.soil.map({"clay": 7, "sand": 3, "peat": 5}).astype("category")
+    model = ps.Maxent("lqpht").fit(X, y)
+    model.to_lambdas(tmp_path / "a.lambdas")
+    np.testing.assert_allclose(
+        ps.Maxent.from_lambdas(tmp_path / "a.lambdas").predict(X), model.predict(X)
+    )
+
+    (tmp_path / "a.json").write_text(
+        json.dumps(json.loads((tmp_path / "a.json").read_text()) | {"version": 99})
+    )
+    with pytest.raises(ps.InputError, match="newer"):
+        ps.Maxent.load(tmp_path / "a.json")
+
+
+def test_it_works_in_scikit_learn():
+    X, y = niche()
+    X = X[["heat", "rain"]]
+    search = GridSearchCV(ps.Maxent("h"), {"beta_multiplier": [1000, 1]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"beta_multiplier": 1}
+    scaled = make_pipeline(StandardScaler(), clone(search.best_estimator_)).fit(X, y)
+    np.testing.assert_allclose(scaled.predict(X), search.predict(X), atol=0.01)
+
+
+def test_rasters_are_predicted_by_name_and_by_elapid(tmp_path):
+    X, y = niche()
+    model = ps.Maxent().fit(X[["heat", "rain"]], y)
+    generator = np.random.default_rng(1)
+    heat, rain = np.float32(
+        [generator.normal(size=(300, 280)), generator.gamma(4, 200, (300, 280))]
+    )
+    heat[0, 0] = -9999
+    expected = model.predict(pd.DataFrame({"heat": heat.ravel(), "rain": rain.ravel()})).reshape(
+        heat.shape
+    )
+    expected[0, 0] = np.nan
+    paths = [
+        str(write_raster(tmp_path / f"{name}.tif", values, nodata=-9999))
+        for name, values in (("heat", heat), ("rain", rain))
+    ]
+    np.testing.assert_allclose(
+        read_raster(ps.predict_raster(model, paths[::-1], tmp_path / "ours.tif")),
+        expected,
+        atol=1e-6,
+    )
+    elapid.apply_model_to_rasters(model, paths, str(tmp_path / "theirs.tif"), quiet=True)
+    np.testing.assert_allclose(read_raster(tmp_path / "theirs.tif"), expected, atol=1e-6)

@@ -1,0 +1,205 @@
+import zipfile
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import write_text
+from hypothesis import given
+from hypothesis import strategies as st
+
+import polliscape as ps
+from polliscape.io import tables
+from polliscape.io.names import file_stems
+from polliscape.io.occurrences import is_record_of
+from polliscape.io.osgrid import parse_grid_reference
+
+CLEAN = (
+    "species,longitude,latitude,year\nBombus muscorum,-1.5,52.25,2019\nOsmia rufa,0.125,51.5,2020\n"
+)
+
+
+def rows(records):
+    return [(row.species, row.geometry.x, row.geometry.y, row.year) for row in records.itertuples()]
+
+
+EXPECTED = [("Bombus muscorum", -1.5, 52.25, 2019), ("Osmia rufa", 0.125, 51.5, 2020)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("species,longitude", " Species ,LONGITUDE"),
+        CLEAN.replace("\nOsmia", "\n,,,\n\nOsmia") + ",,,\n",
+        "Bee survey,,,\n\n" + CLEAN,
+        CLEAN.replace("-1.5", '"-1,5"').replace("Osmia rufa", "  Osmia   rufa "),
+        CLEAN.replace("year", "date").replace("2019", "01/06/2019").replace("2020", "2020-06-01"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, text):
+    assert rows(ps.read_occurrences(write_text(tmp_path / "a.csv", text))) == EXPECTED
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".gpkg"])
+def test_typed_formats(tmp_path, suffix):
+    frame, path = pd.read_csv(write_text(tmp_path / "a.csv", CLEAN)), tmp_path / f"a{suffix}"
+    if suffix == ".xlsx":
+        frame.to_excel(path, index=False, startrow=2)
+    elif suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        points = gpd.points_from_xy(frame.pop("longitude"), frame.pop("latitude"), crs=4326)
+        gpd.GeoDataFrame(frame, geometry=points).to_file(path)
+    assert rows(ps.read_occurrences(path)) == EXPECTED
+
+
+@pytest.mark.parametrize("member", ["0001.csv", "occurrence.txt"])
+def test_gbif_stray_quotes_lose_and_merge_no_row(tmp_path, member):
+    header = "gbifID\tspecies\tlocality\tdecimalLongitude\tdecimalLatitude\tyear\trecordedBy\n"
+    body = '1\tBombus muscorum\t"by the gate\t-1.5\t52.25\t2019\tX\n2\tOsmia rufa\t6" deep\t0.125\t51.5\t2020\tY\n'
+    with zipfile.ZipFile(tmp_path / "gbif.zip", "w") as archive:
+        archive.writestr(member, header + body)
+        if member == "occurrence.txt":
+            archive.writestr("verbatim.txt", "other")
+    records = ps.read_occurrences(tmp_path / "gbif.zip")
+    assert rows(records) == EXPECTED
+    assert list(records) == ["species", "year", "precision_m", "geometry"]
+
+
+def test_each_dropped_row_is_counted_by_reason(tmp_path):
+    text = (
+        "species,longitude,latitude,occurrenceStatus,individualCount\nA b,1,2,PRESENT,3\nA b,1,2,ABSENT,\n"
+        "A b,1,2,,0\nA b,0,0,,\nA b,,,,\nBombus,1,2,,\nBombus sp.,1,2,,\nA b,1,2,,many\n"
+    )
+    records = ps.read_occurrences(write_text(tmp_path / "a.csv", text))
+    assert len(records) == 2
+    assert records.attrs["dropped"] == {
+        "recorded as absent": 1,
+        "a count of 0": 1,
+        "coordinates of (0, 0)": 1,
+        "no usable coordinates": 1,
+        "not identified to species": 2,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("52.25", "north"), "row 2, column 'latitude': 'north' is not a number"),
+        (CLEAN.replace("0.125", '"1,234"'), "row 3.*thousands"),
+        (CLEAN.replace("52.25", "152.25"), "swapped"),
+        (CLEAN.replace("species", "bee"), "expected a column 'species'"),
+        (CLEAN.replace("year", "Latitude"), "two columns"),
+        (CLEAN.replace("longitude,latitude", "x,y"), "which system"),
+        (CLEAN + "A b,1,2,2000,extra\n", "Expected 4 columns"),
+        (CLEAN.splitlines()[0] + "\n", "no rows"),
+    ],
+)
+def test_faults_are_named(tmp_path, text, message):
+    with pytest.raises(ps.InputError, match=message):
+        ps.read_occurrences(write_text(tmp_path / "a.csv", text))
+
+
+def test_other_encodings_and_oversize_tables_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_bytes(CLEAN.replace("rufa", "rufé").encode("cp1252"))
+    with pytest.raises(ps.InputError, match="CSV UTF-8"):
+        ps.read_occurrences(tmp_path / "a.csv")
+    monkeypatch.setattr(tables, "MAX_ROWS", 1)
+    with pytest.raises(ps.InputError, match="limit of 1 rows"):
+        ps.read_occurrences(write_text(tmp_path / "b.csv", CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("reference", "square"),
+    [
+        ("SV00", (5_000, 5_000, 10_000)),
+        ("TQ7252", (572_500, 152_500, 1000)),
+        ("tq 723 524", (572_350, 152_450, 100)),
+        ("NN1665071250", (216_650.5, 771_250.5, 1)),
+        ("TQ75G", (573_000, 153_000, 2000)),
+        ("TQ75Z", (579_000, 159_000, 2000)),
+        ("TQ75NE", (577_500, 157_500, 5000)),
+        ("HU4040", (440_500, 1_140_500, 1000)),
+        ("J3374", (np.nan, np.nan, 1000)),
+        ("WV3278", (np.nan, np.nan, 1000)),
+        ("TQ725", (np.nan,) * 3),
+        ("TQ 7 252", (np.nan,) * 3),
+    ],
+)
+def test_grid_references(reference, square):
+    np.testing.assert_array_equal(parse_grid_reference(reference), square)
+
+
+def test_real_exports(shared):
+    nbn = ps.read_occurrences(shared / "data/exports/nbn-atlas.csv")
+    assert nbn.precision_m[:2].tolist() == [1000, 100]  # from the references, not 707.1 and 50
+    assert len(nbn) + sum(nbn.attrs["dropped"].values()) == len(
+        pd.read_csv(shared / "data/exports/nbn-atlas.csv")
+    )
+    path = shared / "data/exports/gbif-simple.zip"
+    gbif = ps.read_occurrences(path)
+    with zipfile.ZipFile(path) as archive:
+        lines = archive.read(archive.namelist()[0]).count(b"\n")
+    assert len(gbif) + sum(gbif.attrs["dropped"].values()) == lines - 1
+    assert (gbif.species[0], gbif.geometry[0].x, gbif.precision_m[0]) == (
+        "Delphinium fissum",
+        1.01,
+        7071,
+    )
+
+
+def test_a_species_takes_its_subspecies_and_authors_but_no_aggregate():
+    names = [
+        "Bombus lucorum",
+        "bombus Lucorum (L., 1761)",
+        "Bombus lucorum lucorum",
+        "Bombus lucorum s.l.",
+        "Bombus lucorum / terrestris",
+        "Bombus lucorumoides",
+    ]
+    assert is_record_of(pd.Series(names), "Bombus lucorum").tolist() == [True] * 3 + [False] * 3
+    assert is_record_of(pd.Series(names), "Bombus lucorum s.l.").sum() == 1
+
+
+def test_swd(tmp_path):
+    text = "species,dd long,dd lat,Rain,soil\nsp1,1,2,300,4\nsp1,1,3,-9999,4\nsp2,2,2,500,7\n"
+    samples = ps.read_swd(write_text(tmp_path / "a.csv", text), categorical=["soil"])
+    assert list(samples) == ["species", "x", "y", "Rain", "soil"]
+    assert samples.Rain.tolist() == [300, 500]
+    assert samples.soil.cat.categories.tolist() == [4, 7]
+
+
+def test_text_in_our_csv_files_is_never_a_formula(tmp_path):
+    tables.write_csv(
+        pd.DataFrame({"=a": ["=1+1", "@x", "plain", None], "n": [-1, 2, 3, 4]}), tmp_path / "a.csv"
+    )
+    assert (tmp_path / "a.csv").read_text().split() == [
+        "'=a,n",
+        "'=1+1,-1",
+        "'@x,2",
+        "plain,3",
+        ",4",
+    ]
+
+
+@given(st.lists(st.text(), unique=True), st.booleans())
+def test_file_stems_are_distinct_and_stay_in_their_folder(names, keep_spelling):
+    stems = list(file_stems(names, keep_spelling=keep_spelling).values())
+    assert len({stem.lower() for stem in stems}) == len(names)
+    assert all(stem and not set(stem) & set("/\\\0:") for stem in stems)
+
+
+@given(values=st.lists(st.floats(-1e15, 1e15), min_size=1, max_size=8), semicolons=st.booleans())
+def test_numbers_survive_either_decimal_mark(tmp_path_factory, values, semicolons):
+    path = tmp_path_factory.mktemp("numbers") / "a.csv"
+    pd.DataFrame({"id": "a", "v": values}).to_csv(
+        path, index=False, **({"sep": ";", "decimal": ","} if semicolons else {})
+    )
+    np.testing.assert_allclose(
+        tables.read_table(path, {"v": ("v",)}).numbers("v"), values, rtol=1e-12
+    )
