@@ -4,7 +4,7 @@ READY := .conda/.ready
 # The user's own Python and R libraries must not shadow the locked ones.
 RUN := env -u PYTHONPATH -u R_HOME -u R_LIBS PYTHONNOUSERSITE=1 R_LIBS_USER=NULL PATH="$(ENV)/bin:$$PATH"
 
-.PHONY: analysis test lint setup lock
+.PHONY: analysis test lint benchmark setup lock
 
 analysis: $(READY)
 	@$(RUN) polliscape run "$(STUDY)" $(if $(RESULTS),--out "$(RESULTS)")
@@ -19,6 +19,12 @@ lint: $(READY)
 	$(RUN) mypy
 	$(RUN) lint-imports
 	$(RUN) Rscript tools/lint.R
+
+benchmark: $(READY)
+	bash benchmarks/install_peers.sh
+	for name in maxent_speed lonsdorf_speed r_speed visitation_scores interfaces maxent_accuracy; do \
+	  $(RUN) python benchmarks/$$name.py || exit; \
+	done
 
 setup: $(READY)
 

@@ -48,8 +48,10 @@ dependencies:
   - r-lintr
   - pytest
   - hypothesis
+  - psutil
   - ruff
   - mypy
   - pip:
       - elapid==1.0.4
       - import-linter
+      - playwright

@@ -2,7 +2,7 @@
 #
 # From a terminal:  Rscript R/run.R PIXEL_TABLE [OUT_DIR] [default|paper]
 # From RStudio:     source("R/run.R", chdir = TRUE)
-#                   results <- run_analysis("pixels.parquet", "glmm-results")
+#                   and then run_analysis("pixels.parquet", "glmm-results")
 
 local({
   script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))

@@ -216,7 +216,7 @@ def test_a_range_far_beyond_the_map_gives_its_plain_mean(inputs, tmp_path):
 
 
 def test_pure_fractions_give_what_classes_give(inputs, tmp_path):
-    percent = np.uint8(100 * (CLASSES == np.arange(1, 10)[:, None, None]))
+    percent = np.uint8(100 * (np.arange(1, 10)[:, None, None] == CLASSES))
     fractions = {
         "landcover": write_raster(tmp_path / "cover.tif", percent, cell=30, names=COVERS),
         "biophysical": biophysical(

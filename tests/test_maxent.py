@@ -1,6 +1,7 @@
 import json
 
 import elapid
+import maxent_accuracy
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +12,6 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -100,35 +100,11 @@ def test_lambdas_give_the_jars_predictions(shared, name, settings):
     np.testing.assert_allclose(model.predict(sites), sites[f"expected_{name}"], atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::polliscape.PolliscapeWarning")
 def test_gains_and_aucs_match_the_jar_on_nceas(shared):
-    reference, results = pd.read_csv(shared / "reference/maxent/nceas_scores.csv"), []
-    for region, rows in reference.groupby("region", sort=False):
-        records, background = (
-            pd.read_csv(shared / f"data/nceas/{region}train_{kind}.csv.gz") for kind in ("po", "bg")
-        )
-        names = list(records.columns[6:])
-        tests = [
-            (pd.read_csv(path), pd.read_csv(str(path).replace("_env", "_pa")))
-            for path in (shared / "data/nceas").glob(f"{region}test_env*")
-        ]
-        for species in rows.species:
-            both = pd.concat([records[records.spid == species], background])
-            X = both[names].astype(
-                {name: "category" for name in ("ontveg", "vegsys", "calc") if name in names}
-            )
-            model = ps.Maxent().fit(X, both.occ)
-            sites, found = next(pair for pair in tests if species in pair[1])
-            results.append((model.gain_, roc_auc_score(found[species], model.predict(sites))))
-    gains, aucs = np.transpose(results)
-    assert (
-        np.mean(
-            np.abs(gains - reference.regularized_gain)
-            <= np.maximum(0.01, 0.03 * reference.regularized_gain)
-        )
-        >= 0.9
-    )
-    assert aucs.mean() >= reference.test_auc.mean() - 0.003
+    table = maxent_accuracy.scores(ps.Maxent())
+    assert len(table) == 144
+    assert maxent_accuracy.share_of_gains_that_match(table) >= 0.9
+    assert table.auc.mean() >= table.test_auc.mean() - 0.003
 
 
 def test_the_outputs_follow_from_the_raw_one():

@@ -61,7 +61,10 @@ def test_typed_formats(tmp_path, suffix):
 @pytest.mark.parametrize("member", ["0001.csv", "occurrence.txt"])
 def test_gbif_stray_quotes_lose_and_merge_no_row(tmp_path, member):
     header = "gbifID\tspecies\tlocality\tdecimalLongitude\tdecimalLatitude\tyear\trecordedBy\n"
-    body = '1\tBombus muscorum\t"by the gate\t-1.5\t52.25\t2019\tX\n2\tOsmia rufa\t6" deep\t0.125\t51.5\t2020\tY\n'
+    body = (
+        '1\tBombus muscorum\t"by the gate\t-1.5\t52.25\t2019\tX\n2\tOsmia rufa\t6"'
+        " deep\t0.125\t51.5\t2020\tY\n"
+    )
     with zipfile.ZipFile(tmp_path / "gbif.zip", "w") as archive:
         archive.writestr(member, header + body)
         if member == "occurrence.txt":
@@ -73,8 +76,9 @@ def test_gbif_stray_quotes_lose_and_merge_no_row(tmp_path, member):
 
 def test_each_dropped_row_is_counted_by_reason(tmp_path):
     text = (
-        "species,longitude,latitude,occurrenceStatus,individualCount\nA b,1,2,PRESENT,3\nA b,1,2,ABSENT,\n"
-        "A b,1,2,,0\nA b,0,0,,\nA b,,,,\nBombus,1,2,,\nBombus sp.,1,2,,\nA b,1,2,,many\n"
+        "species,longitude,latitude,occurrenceStatus,individualCount\nA b,1,2,PRESENT,3\nA"
+        " b,1,2,ABSENT,\nA b,1,2,,0\nA b,0,0,,\nA b,,,,\nBombus,1,2,,\nBombus sp.,1,2,,\nA"
+        " b,1,2,,many\n"
     )
     records = ps.read_occurrences(write_text(tmp_path / "a.csv", text))
     assert len(records) == 2

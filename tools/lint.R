@@ -4,6 +4,7 @@ for (script in c(Sys.glob("R/functions/*.R"), Sys.glob("tests/testthat/helper-*.
 }
 folders <- c("R", "bridge", "tests", "tools", "benchmarks")
 scripts <- list.files(folders, "\\.R$", recursive = TRUE, full.names = TRUE)
+scripts <- scripts[!grepl("_problems", scripts)] # left by failed tests
 lints <- unlist(lapply(scripts, lintr::lint), recursive = FALSE)
 invisible(lapply(lints, print))
 cat(length(scripts), "R files,", length(lints), "lints\n")

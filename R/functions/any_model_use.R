@@ -6,7 +6,8 @@ glmm_predict <- function(fit, data, type, random_effects) {
   sides <- lapply(forms, function(form) form[[length(form)]])
   fixed <- unlist(lapply(sides, function(side) all.vars(reformulas::nobars(side))))
   needed <- if (random_effects) unlist(lapply(sides, all.vars)) else fixed
-  wanted <- fit$aliases %in% needed | ("." %in% needed & !fit$aliases %in% all.vars(forms[[1]][[2]]))
+  if ("." %in% needed) needed <- setdiff(fit$aliases, all.vars(forms[[1]][[2]]))
+  wanted <- fit$aliases %in% needed
   data <- model_columns(data, fit$aliases[wanted])
   complete <- stats::complete.cases(data)
   predicted <- rep(NA_real_, nrow(data))

@@ -25,12 +25,13 @@ glmm_family <- function(name) {
 
 fit_importance <- function(data, settings) {
   has_zeros <- any(data$importance == 0)
+  is_separated <- has_zeros && !all(tapply(data$importance == 0, data$cover, any))
   fit_model(
     without_single_levels(settings$formula, data),
     data,
     settings$family,
     zero_formula = if (has_zeros) without_single_levels(settings$zero_formula, data) else ~0,
-    priors = if (has_zeros) settings$priors
+    priors = if (is_separated) settings$priors
   )
 }
 
@@ -41,11 +42,11 @@ fit_model <- function(formula, data, family, zero_formula = ~0, dispersion_formu
   environment(formula) <- environment(zero_formula) <- environment(dispersion_formula) <- home
   home$model_family <- glmm_family(family)
   home$model_priors <- priors
-  home$model_control <- glmmTMB::glmmTMBControl(
-    parallel = list(n = if (nrow(data) >= large_rows) fitting_threads() else 1, autopar = FALSE)
-  )
+  # glmmTMB counts a prior once in each thread, so a model with priors gets one thread.
+  threads <- if (nrow(data) >= large_rows && is.null(priors)) fitting_threads() else 1
+  home$model_control <- glmmTMB::glmmTMBControl(parallel = list(n = threads, autopar = FALSE))
   call <- bquote(glmmTMB::glmmTMB(
-    .(formula),
+    formula = .(formula),
     data = model_data, family = model_family, ziformula = .(zero_formula),
     dispformula = .(dispersion_formula), priors = model_priors, control = model_control
   ))

@@ -74,10 +74,12 @@ check_pixels <- function(pixels) {
     } else {
       refuse(!is.numeric(values) & !is.na(values), column, "is not a number")
     }
+    if (column == "importance") {
+      refuse(!is.na(values) & (values < 0 | values > 1), column, "is not from 0 to 1")
+    }
     needed <- if (startsWith(column, "cluster")) pixels$importance > 0 else TRUE
     refuse(needed & is.na(pixels[[column]]), column, "is missing")
   }
-  refuse(pixels$importance < 0 | pixels$importance > 1, "importance", "is not from 0 to 1")
   refuse(duplicated(pixel_keys(pixels)), "site", "has this row and column twice")
   if (all(pixels$importance == 0)) {
     stop("Every pixel's importance is 0, so there is nothing to model.", call. = FALSE)

@@ -11,7 +11,7 @@ analysis_settings <- function(preset = c("default", "paper")) {
       # A zero pixel has no cluster, so a cluster term here would give the response away.
       zero_formula = ~ cover + distance,
       family = "beta",
-      # Keeps the estimate finite for a cover that is never zero, and barely moves the others.
+      # Used only if some cover is never zero, to keep its estimate finite.
       priors = data.frame(prior = "normal(0, 10)", class = "fixef_zi", coef = ""),
       # A map is divided by its maximum, so its ones are not data, and a beta cannot hold them.
       drop_ones = TRUE,

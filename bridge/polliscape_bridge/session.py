@@ -64,6 +64,8 @@ class RSession:
     interrupted, the call raises and the next one starts a new R.
     """
 
+    _worker: _Worker | None
+
     def __init__(self) -> None:
         self._forget_worker()
         os.register_at_fork(after_in_child=self._after_fork)
@@ -130,7 +132,7 @@ class RSession:
 
     def _forget_worker(self) -> None:
         self._lock = threading.Lock()
-        self._worker: _Worker | None = None
+        self._worker = None
 
     def _after_fork(self) -> None:
         if self._worker:  # it is the parent's

@@ -23,7 +23,8 @@ _R_INTEGER_MAX = 2**31 - 1
 
 class EmbeddedR:
     def __init__(self) -> None:
-        embedded.set_initoptions(("rpy2", "--quiet", "--no-save", "--no-restore", "--no-init-file"))
+        options: Any = ("rpy2", "--quiet", "--no-save", "--no-restore", "--no-init-file")
+        embedded.set_initoptions(options)
         r.initr(interactive=False)
         self._helpers = r.baseenv["new.env"](parent=r.globalenv)
         r.baseenv["sys.source"](str(Path(__file__).with_name("worker.R")), envir=self._helpers)

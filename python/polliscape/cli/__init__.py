@@ -1,5 +1,6 @@
 """The `polliscape` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import sys
 import warnings
 
@@ -9,7 +10,10 @@ from polliscape.cli import doctor, explain, glmm, init, lonsdorf, predict, run, 
 from polliscape.errors import PolliscapeError
 
 app = typer.Typer(
-    help="Where crops get their pollinators, how sure that is, and why.\n\nExample: polliscape init my-study",
+    help=(
+        "Where crops get their pollinators, how sure that is, and why.\n\nExample: polliscape init"
+        " my-study"
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,9 +24,13 @@ for module in (run, init, sdm, service, lonsdorf, train, predict, explain, glmm,
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    # Importing the libraries makes no garbage, yet looking for it takes a third of a second.
+    gc.set_threshold(200_000)
     try:
         app()
     except PolliscapeError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()

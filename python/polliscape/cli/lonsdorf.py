@@ -51,7 +51,7 @@ def command(
 ) -> None:
     """Run InVEST's Crop Pollination model on its own input files, and ask what if.
 
-    Example: polliscape lonsdorf --landcover lulc.tif --biophysical biophysical.csv --guilds guilds.csv
+    Example: polliscape lonsdorf --landcover lulc.tif --biophysical bio.csv --guilds guilds.csv
     """
     from polliscape.io.layers import Layer
     from polliscape.service.crops import Crop

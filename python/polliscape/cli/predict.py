@@ -18,7 +18,7 @@ def command(
 ) -> None:
     """Predict visits a minute, with 90% intervals, at sites or over a whole map.
 
-    Example: polliscape predict --model results/train/visitation/model.safetensors --cover copernicus/
+    Example: polliscape predict --model model.safetensors --cover copernicus/
     """
     study = {
         "title": "Predicted visits",

@@ -16,7 +16,21 @@ from polliscape.io.sites import DEFAULT_PIXEL_SIZE_M, Sites
 from polliscape.io.tables import header_key
 
 _PATCHES_SHA256 = "c51e59fbc0b6d97937616097a9d65d6fa9c77e69a0e063b2c4f7866645fe790e"
-_MEASURES = ["bio01", "bio02", "bio05", "bio08", "bio14", "ec", "elevation", "es", "gHM", "pdsi", "soil_den_b10", "moss", "shrub"]  # fmt: skip
+_MEASURES = [
+    "bio01",
+    "bio02",
+    "bio05",
+    "bio08",
+    "bio14",
+    "ec",
+    "elevation",
+    "es",
+    "gHM",
+    "pdsi",
+    "soil_den_b10",
+    "moss",
+    "shrub",
+]
 _BIOMES = {
     1: "Tropical moist forest",
     2: "Tropical dry forest",

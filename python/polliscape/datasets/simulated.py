@@ -53,7 +53,9 @@ class SimulatedLandscape:
 
     @cached_property
     def is_land(self) -> np.ndarray:
-        down, across = np.mgrid[-1 : 1 : self.grid.height * 1j, -1 : 1 : self.grid.width * 1j]
+        down, across = np.meshgrid(
+            *(np.linspace(-1, 1, size) for size in self.grid.shape), indexing="ij"
+        )
         return (down**4 + across**4) ** 0.25 + 0.04 * self._field(0, 4) < 0.97
 
     @cached_property
@@ -75,8 +77,9 @@ class SimulatedLandscape:
         return {
             "Virtualis calida": expit(2 * (temperature_c - 11.5)),
             "Virtualis pratensis": expit((grass_percent - 35) / 6),
-            "Virtualis media": np.exp(-(((temperature_c - 9.5) / 1.2) ** 2))
-            * expit((rain_mm - 800) / 50),
+            "Virtualis media": (
+                np.exp(-(((temperature_c - 9.5) / 1.2) ** 2)) * expit((rain_mm - 800) / 50)
+            ),
         }
 
     @cached_property
@@ -84,7 +87,7 @@ class SimulatedLandscape:
         return np.where(self._field(4, 2) > -0.2, self._coarse("Crops") / 2, 0) * self.is_land
 
     def records(self) -> pd.DataFrame:
-        """Sightings, biased towards where recorders go, with those of a bee that lives everywhere."""
+        """Sightings, biased to where recorders go, with those of a bee that lives everywhere."""
         generator, tables = self._generator(5), []
         effort = np.exp(0.8 * self._field(6, 6)) * self.is_land
         for species, suitability in (
@@ -106,7 +109,7 @@ class SimulatedLandscape:
     def sites(self) -> pd.DataFrame:
         """Twelve studies of 20 sites, each study more than 10 km from the next."""
         generator, half = self._generator(8), PATCH_PIXELS // 2
-        centres = np.mgrid[220:741:3j, 210:991:4j].reshape(2, -1).astype(int)
+        centres = np.mgrid[220:741:260, 210:991:260].reshape(2, -1)
         study = np.repeat(np.arange(centres.shape[1]), 20)
         rows, columns = centres[:, study] + generator.integers(-60, 61, (2, len(study)))
         weights = np.exp(

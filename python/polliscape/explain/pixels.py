@@ -17,7 +17,7 @@ def pixel_table(
     A cluster is a set of 8-connected pixels with importance above 0, so a zero pixel has none.
     Ties for the dominant cover go by the alphabet. A pixel with no known cover is left out.
     """
-    site, row, column = np.indices(importance.shape)
+    site, row, column = np.mgrid[*map(slice, importance.shape)]
     dominant, has_cover = patches.argmax(axis=1), patches.max(axis=1) > 0
     within_site = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
     labels, count = ndimage.label((importance > 0) & has_cover, within_site)

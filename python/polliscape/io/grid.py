@@ -103,7 +103,7 @@ class Grid:
         method = self.crs.coordinate_operation.method_name if self.crs.coordinate_operation else ""
         if not self.crs.is_projected or ("Mercator" in method and "Pseudo" in method):
             return False
-        down, across = np.mgrid[0.1:0.9:3j, 0.1:0.9:3j].reshape(2, -1)
+        down, across = 0.1 + 0.4 * np.indices((3, 3)).reshape(2, -1)
         on_ground_m = self.ground_cell_size_m(down * self.height, across * self.width)
         return bool((np.abs(on_ground_m.T / self.cell_size_m - 1) <= MAX_SCALE_ERROR).all())
 

@@ -68,7 +68,7 @@ def read_sites(
     """
     extra = {name: (name,) for name in (*covariates, *categories, *bee_groups)}
     table, points = read_located_table(
-        Path(path), _HEADERS | extra, required=list(extra), renamed=columns, crs=crs
+        Path(path), {**_HEADERS, **extra}, required=list(extra), renamed=columns, crs=crs
     )
     if len(table) > MAX_SITES:
         raise InputError(f"{path} has {len(table):,} sites; the limit is {MAX_SITES:,}.")

@@ -74,7 +74,7 @@ class Candidates:
         self._listed_penalty[np.concatenate([np.ones(len(self._smooth)), *held]) == 0] = np.inf
 
     def offer(self, fitted: np.ndarray) -> Offer:
-        """The features that would improve a model whose distribution over the points is `fitted`."""
+        """The features that would improve a model with this distribution over the points."""
         offers = [self._offer_listed(fitted - self._observed)]
         if self._hinges or self._thresholds:
             offers.append(self._offer_knots(fitted))

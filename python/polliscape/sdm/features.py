@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Kind(IntEnum):
@@ -25,8 +26,8 @@ _BLOCK_POINTS = 1024
 
 def make_features(
     kind: Kind | np.ndarray,
-    first: int | np.ndarray,
-    second: int | np.ndarray,
+    first: ArrayLike,
+    second: ArrayLike,
     low: float | np.ndarray,
     high: float | np.ndarray,
 ) -> np.ndarray:
@@ -45,7 +46,7 @@ def evaluate(features: np.ndarray, values: np.ndarray, clamp: bool) -> np.ndarra
         kind, low, high = feature["kind"], feature["low"], feature["high"]
         x, y = values[feature["first"]], values[feature["second"]]
         scale = 1.0 / (high - low) if high > low else 0.0
-        is_hinge = kind == Kind.HINGE.value or kind == Kind.REVERSE_HINGE.value  # noqa: SIM109
+        is_hinge = kind == Kind.HINGE.value or kind == Kind.REVERSE_HINGE.value
         floor = 0.0 if clamp or is_hinge else -np.inf
         ceiling = 1.0 if clamp else np.inf
         if kind == Kind.THRESHOLD.value:
@@ -57,7 +58,7 @@ def evaluate(features: np.ndarray, values: np.ndarray, clamp: bool) -> np.ndarra
         elif kind == Kind.REVERSE_HINGE.value:
             for i in range(points):
                 out[i] = min(max((high - x[i]) * scale, floor), ceiling)
-        elif kind == Kind.QUADRATIC.value or kind == Kind.PRODUCT.value:  # noqa: SIM109
+        elif kind == Kind.QUADRATIC.value or kind == Kind.PRODUCT.value:
             for i in range(points):
                 out[i] = min(max((x[i] * y[i] - low) * scale, floor), ceiling)
         else:

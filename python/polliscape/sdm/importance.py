@@ -17,7 +17,7 @@ _RESAMPLES = 999
 
 
 def permutation_importance(validation: Validation, seed: int = 0) -> pd.DataFrame:
-    """Each fold's fall in training AUC when a predictor is shuffled, as a `percent` of all falls."""
+    """Each fold's fall in training AUC when a predictor is shuffled, as a `percent` of all."""
     sample, generator, tables = validation.sample, np.random.default_rng(seed), []
     for fold, model in enumerate(validation.models):
         rows, labels = sample.rows(validation.fold_of_cell != fold)
@@ -37,7 +37,7 @@ def permutation_importance(validation: Validation, seed: int = 0) -> pd.DataFram
 def predictor_gains(
     maxent: Maxent, validation: Validation, workers: Workers | None = None
 ) -> pd.DataFrame:
-    """Maxent's `train_gain` and `test_gain` in each fold, with each predictor "alone" and "left out"."""
+    """Each fold's `train_gain` and `test_gain`, with each predictor "alone" and "left out"."""
     task = partial(_fold_gains, maxent, replace(validation, models=[]))
     folds = (workers or Workers()).map(task, np.unique(validation.fold_of_cell))
     return pd.DataFrame([row for fold in folds for row in fold])

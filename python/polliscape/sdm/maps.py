@@ -13,7 +13,6 @@ from rasterio.windows import Window
 from polliscape.errors import InputError
 from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer, read_layers
-from polliscape.io.rasters import open_raster
 from polliscape.io.tiles import Destination, map_tiles, whole_file
 from polliscape.sdm.engines import suitability
 from polliscape.sdm.maxent import Maxent
@@ -66,10 +65,7 @@ def predict_raster(model: Any, rasters: str | Path | Sequence[str | Path], out: 
     out = Path(out).absolute()
     if out.suffix != ".tif" or out.resolve() in map(Path.resolve, paths):
         raise InputError(f"Expected a .tif for the prediction that is not an input, found {out}.")
-    layers = {}
-    for path in paths:
-        with open_raster(path) as raster:
-            layers |= {name: Layer(path, band + 1) for band, name in enumerate(raster.band_names)}
+    layers = {name: layer for path in paths for name, layer in Layer.named(path).items()}
     is_named = hasattr(model, "feature_names_in_")
     names = list(model.feature_names_in_ if is_named else layers)
     if absent := [name for name in names if name not in layers]:
@@ -98,7 +94,7 @@ def similarity(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def map_similarity(training: pd.DataFrame, stack: Stack, to: Destination) -> pd.Series:
-    """Write `mess.tif`. Returns the share of cells beyond the training range, by predictor and for "any"."""
+    """Write `mess.tif`. Returns the share of cells out of range, by predictor and for "any"."""
     reference = {name: np.sort(training[name].to_numpy(float)) for name in stack.names}
     bands = {"mess": ["similarity", "least similar predictor"]}
     counts = map_tiles(partial(_similarity_tile, reference, stack), stack.grid, bands, to)["counts"]
@@ -145,9 +141,11 @@ def _similarity_tile(
     known, frame = stack.in_window(tile)
     each = np.array(
         [
-            np.where(frame[name].isin(values), 100, -100)
-            if name in stack.categorical
-            else similarity(frame[name].to_numpy(), values)
+            (
+                np.where(frame[name].isin(values), 100, -100)
+                if name in stack.categorical
+                else similarity(frame[name].to_numpy(), values)
+            )
             for name, values in reference.items()
         ]
     )

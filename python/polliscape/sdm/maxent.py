@@ -141,7 +141,8 @@ class Maxent(ClassifierMixin, BaseEstimator):
         predictors = state["predictors_"]
         columns = pd.DataFrame(columns=predictors, dtype=float)
         self._learn_columns(columns, named=all(isinstance(name, str) for name in predictors))
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -163,7 +164,7 @@ class Maxent(ClassifierMixin, BaseEstimator):
         if self.output == "cumulative":
             if not self.cumulative_.size:
                 raise InputError("Cumulative output needs the background, which .lambdas lacks.")
-            return np.interp(log_raw, *self.cumulative_, left=0)
+            return np.interp(log_raw, self.cumulative_[0], self.cumulative_[1], left=0)
         with np.errstate(over="ignore"):
             if self.output == "raw":
                 return np.exp(log_raw)

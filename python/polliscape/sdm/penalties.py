@@ -32,6 +32,6 @@ def category_beta(presences: int) -> float:
     return float(np.interp(presences, (0, 10, 17), (0.65, 0.5, 0.25)))
 
 
-def penalty(beta: float, presence_sd: np.ndarray, presences: int) -> np.ndarray:
+def penalty(beta: np.ndarray, presence_sd: np.ndarray, presences: int) -> np.ndarray:
     """The L1 penalty of features that have this spread over the presences."""
     return np.maximum(beta * presence_sd / np.sqrt(presences), SMALLEST_PENALTY)

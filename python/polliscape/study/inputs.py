@@ -30,7 +30,7 @@ class InputFile:
 
     @classmethod
     def locate(cls, given: str, folder: Path) -> "InputFile":
-        """A path relative to `folder`, or an `example:` file, which is fetched or made if need be."""
+        """A path relative to `folder`, or an `example:` file, fetched or made if need be."""
         name, credit = given.removeprefix(EXAMPLE_PREFIX), ""
         if given.startswith(EXAMPLE_PREFIX + _SIMULATED):
             path = _simulated_file(name.removeprefix(_SIMULATED))

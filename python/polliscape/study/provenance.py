@@ -9,7 +9,20 @@ from typing import Any
 from polliscape.study.inputs import InputFile
 from polliscape.study.settings import Study
 
-_PACKAGES = ("polliscape", "numpy", "scipy", "numba", "pandas", "pyarrow", "rasterio", "pyproj", "scikit-learn", "torch", "elapid", "rpy2")  # fmt: skip
+_PACKAGES = (
+    "polliscape",
+    "numpy",
+    "scipy",
+    "numba",
+    "pandas",
+    "pyarrow",
+    "rasterio",
+    "pyproj",
+    "scikit-learn",
+    "torch",
+    "elapid",
+    "rpy2",
+)
 
 
 def provenance(

@@ -47,7 +47,8 @@ class Results:
             manifest = self._read()
             if manifest["files"] and manifest["command"] != self.command:
                 raise InputError(
-                    f"{self.folder} holds the results of `polliscape {manifest['command']}`. Use another --out."
+                    f"{self.folder} holds the results of `polliscape {manifest['command']}`. Use"
+                    " another --out."
                 )
             ours = {(self.folder / name).resolve() for name in manifest["files"]}
             if clash := next((path for path in inputs if path.resolve() in ours), None):

@@ -86,7 +86,7 @@ def _mismatches(study: Study) -> Iterator[str]:
     has_species = bool(study.records or study.species)
     if not (has_species or study.lonsdorf or study.sites or study.importance.table):
         yield "there is nothing to run. Give [records] and [[predictors]], [lonsdorf], or [sites]."
-    needs = {
+    needs: dict[str, tuple[object, object, str]] = {
         "records": (study.records, has_predictors, "[[predictors]] or [climate]"),
         "predictors": (has_predictors, study.records, "[records]"),
         "crops": (study.crops, study.species, "[[species]] with a foraging_distance_m"),
@@ -124,7 +124,10 @@ def _mismatches(study: Study) -> Iterator[str]:
             yield f"species[{at}].foraging_distance_m is missing."
     for at, crop in enumerate(study.crops, start=1):
         for name in set(crop.pollinators) - {each.name for each in study.species}:
-            yield f"crops[{at}].pollinators: '{name}' is not among the species.{did_you_mean(name, foragers)}"
+            yield (
+                f"crops[{at}].pollinators: '{name}' is not among the"
+                f" species.{did_you_mean(name, foragers)}"
+            )
     modelled = [each.name for each in study.species if not each.source]
     for name in study.lonsdorf.modelled_sources.values() if study.lonsdorf else ():
         if name not in modelled:

@@ -1,4 +1,4 @@
-"""Site covariates as numbers for the models. Everything here is learnt from training sites alone."""
+"""Site covariates as numbers for the models. All is learnt from training sites alone."""
 
 from dataclasses import dataclass
 from typing import Self

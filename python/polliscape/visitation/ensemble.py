@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -44,9 +44,11 @@ class _Members:
         return cls(
             clone(cnn).fit(sites.patches, y, groups, on_epoch),
             encoder,
-            Ridge.plain(x, y)
-            if paper
-            else Ridge.bounded(x, y, studies_of(sites.table, groups), groups, seed),
+            (
+                Ridge.plain(x, y)
+                if paper
+                else Ridge.bounded(x, y, studies_of(sites.table, groups), groups, seed)
+            ),
             None if paper else Trees.fit(x, y, groups, seed),
         )
 
@@ -130,7 +132,7 @@ class VisitationModel:
         return each.assign(**{ENSEMBLE: self.stacker.predict(inputs)})
 
     def predict(self, patches: np.ndarray, covariates: pd.DataFrame | None = None) -> pd.DataFrame:
-        """The median `visits_per_minute`, its 90% interval, and whether the site is `unfamiliar`."""
+        """The median `visits_per_minute`, its 90% interval, and whether a site is `unfamiliar`."""
         patches = checked_patches(patches)
         log_visits = self.predict_log(patches, covariates)[ENSEMBLE].to_numpy()
         rate, low, high = self.with_interval(log_visits, ENSEMBLE)
@@ -167,7 +169,7 @@ class VisitationModel:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        def restore(state: State) -> Self:
+        def restore(state: State) -> Any:
             parts = state["members"]
             members = _Members(
                 VisitationCNN.from_state(parts["cnn"]),
@@ -175,7 +177,8 @@ class VisitationModel:
                 Ridge(**parts["ridge"]),
                 parts["trees"] and Trees(**parts["trees"]),
             )
-            return cls(**state | {"members": members, "stacker": Stacker(**state["stacker"])})
+            state.update(members=members, stacker=Stacker(**state["stacker"]))
+            return cls(**state)
 
         return read_state(Path(path), "visitation", restore)
 

@@ -18,7 +18,7 @@ _HALO = PATCH_PIXELS // 2
 
 
 def map_visitation(model: VisitationModel, cover: CoverMap, to: Destination) -> Path:
-    """Write `visitation.tif` at the model's pixel size. Only the CNN is used, as it needs only cover."""
+    """Write `visitation.tif` at the model's pixel size. Only the CNN needs nothing but cover."""
     grid = cover.grid.with_square_cells(model.pixel_size_m)
     map_tiles(partial(_visitation_tile, model, cover, grid), grid, {"visitation": BANDS}, to)
     return to.folder / "visitation.tif"

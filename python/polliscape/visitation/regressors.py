@@ -97,7 +97,7 @@ class Trees:
 
 
 def _whiten(table: np.ndarray, *nested_groups: np.ndarray) -> np.ndarray:
-    """Rows whose errors are independent, given a random intercept for each group, innermost first."""
+    """Rows with independent errors, given a random intercept for each group, innermost first."""
     rows = np.column_stack([np.ones(len(table)), table])  # the first column follows an intercept
     for groups in nested_groups:
         loading = rows[:, :1]

@@ -80,7 +80,9 @@ def read_parameters(biophysical: Path, guilds: Path, *, by_cover: bool = False) 
                 f"Expected the same {kind} in both tables, found {sorted(ours)} in {guilds} "
                 f"and {sorted(theirs)} in {biophysical}."
             )
-    scores = np.column_stack([*map(floral.get, activity), *map(availability.get, suitability)])
+    scores = np.column_stack(
+        [floral[name] for name in activity] + [availability[name] for name in suitability]
+    )
     described = _guilds(bees, activity, suitability), tuple(activity), tuple(suitability)
     if by_cover:
         return Parameters(*described, COVERS, scores[_cover_rows(land)].astype(np.float32), None)

@@ -26,7 +26,7 @@ _FARMS = "Farms"
 
 
 def map_credit(landscape: Landscape, to: Destination, suffix: str = "") -> pd.DataFrame:
-    """Write `credit.tif`: the service that the bees nesting in each cell deliver. Returns it by class."""
+    """Write `credit.tif`: the service from each cell's nests. Returns its sum by class."""
     task = partial(_credit_tile, landscape, suffix)
     gathered = map_tiles(
         task, landscape.grid, {f"credit{suffix}": ["credit"]}, to, tile_side(landscape) * 2 // 3
@@ -46,7 +46,7 @@ def map_credit(landscape: Landscape, to: Destination, suffix: str = "") -> pd.Da
 
 
 def map_priority(landscape: Landscape, habitat_row: int, to: Destination, suffix: str = "") -> None:
-    """Write `priority.tif`: the gain in service from turning each cell, alone, into that habitat."""
+    """Write `priority.tif`: the gain in service from turning each cell alone into a habitat."""
     task = partial(_priority_tile, landscape, habitat_row, suffix)
     map_tiles(
         task,
@@ -109,8 +109,8 @@ def _by_class(
         )
     # A mixed cell's credit goes to its covers in proportion to the nest sites that each offers.
     nesting = parameters.scores[:, len(parameters.seasons) :].T
-    offered = (
-        sum(guild.abundance * best_nesting(guild, nesting) for guild in parameters.guilds) + 1e-9
+    offered = 1e-9 + np.sum(
+        [guild.abundance * best_nesting(guild, nesting) for guild in parameters.guilds], axis=0
     )
     percent = np.nan_to_num(landscape.cover.read(landscape.grid, tile))[:, ~on_farm]
     totals = []
@@ -163,7 +163,7 @@ def _guild_gain(
     inner, own_weight = within(tile, near), foraging.per_weight[on_tile]
     flowers_after = foraging.flowers[on_tile] + own_weight * more_flowers
     more_nests = (best_nesting(guild, new_nesting) - foraging.nesting[on_tile]) * abundance
-    # A crop cell that is converted is lost, with all that the two terms above would have done for it.
+    # A crop cell that is converted is lost, with all that the terms above would have done for it.
     own_pull = demand[within(tile, far)] * own_weight / foraging.flowers[on_tile]
     own_flowers = own_pull * (
         foraging.nesting[on_tile] * abundance * own_weight - foraging.per_flower[within(tile, far)]

@@ -49,11 +49,13 @@ def calibrate(
     to.save_table(runs, "calibration_runs")
     section = Section("Calibration")
     section.add(
-        "This experiment compares settings on some of the species. It does not change the models above.",
+        "This experiment compares settings on some of the species. It does not change the models"
+        " above.",
         Rows(clusters, "Species clustered by their range, and those chosen.", folded=True),
         Rows(
             runs.groupby(["features", "prevalence"], as_index=False).mean(numeric_only=True),
-            "Means over the chosen species. Prevalence cannot change a rank, so its apparent effect shows how much the folds alone matter.",
+            "Means over the chosen species. Prevalence cannot change a rank, so its apparent effect"
+            " shows how much the folds alone matter.",
         ),
     )
     if r_record and len(chosen) >= _LEAST_SPECIES:
@@ -70,7 +72,8 @@ def calibrate(
         section.add(
             Rows(
                 effects,
-                "Effects of hinge features alone, and of the default prevalence. Species is a random factor for AUC and its SD.",
+                "Effects of hinge features alone, and of the default prevalence. Species is a"
+                " random factor for AUC and its SD.",
             )
         )
     return section

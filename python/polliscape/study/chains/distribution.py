@@ -158,7 +158,8 @@ class DistributionChain:
             raise InputError("No species has enough records. " + " ".join(skipped[:5]))
         if not listed and len(rare) > 3:
             skipped = [
-                f"{len(rare)} taxa have records in fewer than {needed} cells and were skipped: {in_words(list(rare.index), 20)}."
+                f"{len(rare)} taxa have records in fewer than {needed} cells and were skipped:"
+                f" {in_words(list(rare.index), 20)}."
             ]
         if (
             study.sdm.background == "target-group"
@@ -166,8 +167,8 @@ class DistributionChain:
             > _LARGEST_SHARE_OF_TARGET_GROUP * records.table.cell.nunique()
         ):
             raise InputError(
-                "A target-group background needs records of other species too, to show where people "
-                "looked. Add those to the file, or set sdm.background = 'random'."
+                "A target-group background needs records of other species too, to show where people"
+                " looked. Add those to the file, or set sdm.background = 'random'."
             )
         return species.drop(rare.index), skipped
 

@@ -12,8 +12,13 @@ from polliscape.study.context import Context
 from polliscape.study.report.section import Heading, Picture, Rows, Section, in_words
 
 _FIGURES = {
-    "effect_distance": "Importance against distance, by cover, with 95% bands. The conditional mean is that of pixels above 0.",
-    "effect_cluster_size": "Importance against cluster size, by the cluster's cover, with 95% bands.",
+    "effect_distance": (
+        "Importance against distance, by cover, with 95% bands. The conditional mean is that of"
+        " pixels above 0."
+    ),
+    "effect_cluster_size": (
+        "Importance against cluster size, by the cluster's cover, with 95% bands."
+    ),
 }
 
 
@@ -75,11 +80,13 @@ def _analyse(
         section.findings += _findings(coefficients, tables["diagnostics"], prefix)
     if wanted.preset == "paper":
         section.alerts.append(
-            "The paper preset repeats the published GLMM, in which cluster size gives away which pixels are zero. Use it only for comparison."
+            "The paper preset repeats the published GLMM, in which cluster size gives away which"
+            " pixels are zero. Use it only for comparison."
         )
     section.methods.append(
-        f"Importance was modelled in glmmTMB (Brooks et al. 2017) as {summary.formula}, with the {summary.family} family and zero inflation {summary.zero_formula}. "
-        f"Residuals were checked with DHARMa ({summary.simulations} unconditional simulations)."
+        f"Importance was modelled in glmmTMB (Brooks et al. 2017) as {summary.formula}, with the"
+        f" {summary.family} family and zero inflation {summary.zero_formula}. Residuals were"
+        f" checked with DHARMa ({summary.simulations} unconditional simulations)."
         + " Intervals are clustered by site."
         * bool(prefix)
     )
@@ -91,7 +98,9 @@ def _analyse(
         ]
         shown["clustered p"] = coefficients.clustered_p_value
     section.add(
-        f"The model is {summary.formula}, with zero inflation {summary.zero_formula}, on {summary.pixels:,} pixels of {summary.sites:,} sites. Numeric terms are scaled to an SD of 1.",
+        f"The model is {summary.formula}, with zero inflation {summary.zero_formula}, on"
+        f" {summary.pixels:,} pixels of {summary.sites:,} sites. Numeric terms are scaled to an SD"
+        " of 1.",
         *(
             Picture(path, caption)
             for name, caption in _FIGURES.items()
@@ -99,7 +108,9 @@ def _analyse(
         ),
         Rows(
             shown,
-            "Coefficients on the logit scale: 'cond' for importance above 0, and 'zi' for the chance of a zero. The model's own errors treat neighbouring pixels as independent; trust the clustered ones.",
+            "Coefficients on the logit scale: 'cond' for importance above 0, and 'zi' for the"
+            " chance of a zero. The model's own errors treat neighbouring pixels as independent;"
+            " trust the clustered ones.",
         ),
         Rows(
             tables["summary"][["converged", "aic", "r2_marginal", "r2_conditional"]],
@@ -114,11 +125,13 @@ def _analyse(
         Heading("Diagnostics"),
         Rows(
             tables["diagnostics"],
-            "A small p-value speaks against the model. With this many pixels even a slight misfit is significant, so judge its size from the plots.",
+            "A small p-value speaks against the model. With this many pixels even a slight misfit"
+            " is significant, so judge its size from the plots.",
         ),
         Picture(
             to.folder / "residuals.png",
-            "DHARMa residuals of all pixels. If the model fits, the left plot follows the diagonal and the right is flat.",
+            "DHARMa residuals of all pixels. If the model fits, the left plot follows the diagonal"
+            " and the right is flat.",
         ),
         Picture(
             to.folder / "residuals_subsample.png",
@@ -145,12 +158,16 @@ def _findings(coefficients: pd.DataFrame, diagnostics: pd.DataFrame, prefix: str
     findings = []
     if len(slopes):
         findings.append(
-            f"Among pixels that the CNN uses, importance {', and '.join(clauses) or 'has no clear trend with distance for any cover'} (by 95% intervals{' clustered by site' * bool(prefix)}). Grad-CAM averages its gradients over the patch, so this tells where such pixels lie, and not how far bees fly."
+            "Among pixels that the CNN uses, importance"
+            f" {', and '.join(clauses) or 'has no clear trend with distance for any cover'} (by 95%"
+            f" intervals{' clustered by site' * bool(prefix)}). Grad-CAM averages its gradients"
+            " over the patch, so this tells where such pixels lie, and not how far bees fly."
         )
     failed = diagnostics.query("sample == 'subsample' and p_value < 0.01").test.tolist()
     if failed:
         findings.append(
-            f"The GLMM's residuals fail DHARMa's tests of {in_words(failed)}, so read it as a summary of the maps and not as an exact model."
+            f"The GLMM's residuals fail DHARMa's tests of {in_words(failed)}, so read it as a"
+            " summary of the maps and not as an exact model."
         )
     return findings
 

@@ -47,7 +47,7 @@ class LonsdorfChain:
 
 def _prepare(wanted: settings.Lonsdorf) -> LonsdorfJob:
     farms, changes, sites = (
-        file and file.path for file in (wanted.farms, wanted.changes, wanted.sites)
+        file.path if file else None for file in (wanted.farms, wanted.changes, wanted.sites)
     )
     return LonsdorfJob.prepare(
         [file.path for file in wanted.landcover],
@@ -72,7 +72,8 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
     section = Section("Abundance from land cover")
     guilds = job.landscape.parameters.guilds
     section.methods.append(
-        f"Pollinator abundance was computed from land cover for {len(guilds)} guilds by the model of Lonsdorf et al. 2009, as InVEST implements it."
+        f"Pollinator abundance was computed from land cover for {len(guilds)} guilds by the model"
+        " of Lonsdorf et al. 2009, as InVEST implements it."
     )
     totals = _by_season(result, _TOTAL, "Abundance")
     land = next(iter(totals.values()))
@@ -80,7 +81,8 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
     section.add(
         Picture(
             map_panels(to, "abundance", totals, "Abundance index"),
-            "Abundance of all guilds: an index from expert scores, with no error estimate of its own.",
+            "Abundance of all guilds: an index from expert scores, with no error estimate of its"
+            " own.",
         )
     )
     if result.farms is not None:
@@ -89,8 +91,9 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
         )
         weights = farms.crop_ha / (farms.crop_ha.sum() or 1)
         section.findings.append(
-            f"By the land-cover model, the crops reach {(farms.y_tot * weights).sum():.0%} of their full yield, of which {(farms.y_wild * weights).sum() * 100:.0f} points "
-            "come from wild bees. This rests on expert scores, not on field counts."
+            f"By the land-cover model, the crops reach {(farms.y_tot * weights).sum():.0%} of their"
+            f" full yield, of which {(farms.y_wild * weights).sum() * 100:.0f} points come from"
+            " wild bees. This rests on expert scores, not on field counts."
         )
         section.add(
             Rows(
@@ -113,7 +116,8 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
         top = result.credit.iloc[0]
         credit = {"Credit": Layer(result.rasters["credit"])}
         section.findings.append(
-            f"The largest source of the crops' wild bees is '{top['class']}', with {top.share:.0%} of the service."
+            f"The largest source of the crops' wild bees is '{top['class']}', with {top.share:.0%}"
+            " of the service."
         )
         section.add(
             Heading("Where the service comes from"),
@@ -131,7 +135,8 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
             Heading("Where new habitat helps most"),
             Picture(
                 map_panels(to, "priority", priority, "Abundance x hectares", diverging=True),
-                "The gain in service from converting each cell alone. Converting a crop cell loses that cell's own service.",
+                "The gain in service from converting each cell alone. Converting a crop cell loses"
+                " that cell's own service.",
             ),
         )
     return section

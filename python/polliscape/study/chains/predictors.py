@@ -46,7 +46,9 @@ class Plan:
 
 
 def plan_predictors(study: settings.Study) -> Plan:
-    faults, current, future, categorical, thinned = Faults(), [], [], [], []
+    faults, current, future = Faults(), [], []
+    categorical: list[str] = []
+    thinned: list[str] = []
     for at, entry in enumerate(study.predictors, start=1):
         with faults.noted(f"predictors[{at}]: "):
             current.append(source := _source(entry, entry.file))

@@ -64,8 +64,9 @@ def grid_records(to: Destination, wanted: settings.Records, grid: Grid) -> Gridd
     kept, dropped = sift(
         {
             "no year": np.isnan(years) & bool(wanted.first_year or wanted.last_year),
-            "outside the years chosen": (years < (wanted.first_year or -np.inf))
-            | (years > (wanted.last_year or np.inf)),
+            "outside the years chosen": (
+                (years < (wanted.first_year or -np.inf)) | (years > (wanted.last_year or np.inf))
+            ),
             "less precise than a cell": records.precision_m > max(grid.cell_size_m) * 1.001,
             "off the map": cells < 0,
         }
@@ -110,8 +111,9 @@ def choose_background(
     section = Section("Records and background")
     recorded = np.unique(records.table.cell)
     section.add(
-        f"{records.table.records.sum():,} records of {records.table.species.nunique():,} taxa lie in "
-        f"{len(recorded):,} cells. A species counts once in a cell, however often it was seen there.",
+        f"{records.table.records.sum():,} records of {records.table.species.nunique():,} taxa lie"
+        f" in {len(recorded):,} cells. A species counts once in a cell, however often it was seen"
+        " there.",
         Rows(counts_table(records.dropped, "records"), "Records left out."),
     )
     target_group = some_of(recorded, sdm.background_cells, seed)

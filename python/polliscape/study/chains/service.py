@@ -29,7 +29,9 @@ ALL_LAND = "All land"
 
 
 def crop_from(entry: settings.CropRaster) -> Crop:
-    return Crop(entry.name, entry.file and Layer.find(entry.file.path, entry.band), unit=entry.unit)
+    return Crop(
+        entry.name, Layer.find(entry.file.path, entry.band) if entry.file else None, unit=entry.unit
+    )
 
 
 @dataclass
@@ -152,11 +154,13 @@ def _wild_service(
     to.save_table(maps.summary, "summary")
     section = Section("Wild-bee service", leads_map=True)
     section.methods.append(
-        f"A species' service is the mean of its source map weighted by exp(-distance / foraging distance), cut at {wanted.cutoff:g} foraging distances "
-        "(Lonsdorf et al. 2009; Polce et al. 2013). A crop's total is the mean over its pollinators."
+        "A species' service is the mean of its source map weighted by exp(-distance / foraging"
+        f" distance), cut at {wanted.cutoff:g} foraging distances (Lonsdorf et al. 2009; Polce et"
+        " al. 2013). A crop's total is the mean over its pollinators."
     )
     section.add(
-        "Service is an index from 0 to 1 of how much of the land in flying range suits the crop's pollinators. It is not a count of bees or a yield."
+        "Service is an index from 0 to 1 of how much of the land in flying range suits the crop's"
+        " pollinators. It is not a count of bees or a yield."
     )
     for crop, stem in zip(crops, file_stems(each.name for each in crops).values(), strict=True):
         rows = (
@@ -172,8 +176,9 @@ def _wild_service(
             else ""
         )
         section.findings.append(
-            f"{crop.name}: wild-bee service averages {total.mean_service:.2f} on a scale of 0 to 1{spread}. It is low, under {wanted.low_service:g}, "
-            f"on {total.low_service_ha:,.0f} of {total.crop_ha:,.0f} ha ({total.low_service_ha / total.crop_ha:.0%})."
+            f"{crop.name}: wild-bee service averages {total.mean_service:.2f} on a scale of 0 to"
+            f" 1{spread}. It is low, under {wanted.low_service:g}, on {total.low_service_ha:,.0f}"
+            f" of {total.crop_ha:,.0f} ha ({total.low_service_ha / total.crop_ha:.0%})."
         )
         panels = dict(total_map)
         if spread:
@@ -209,7 +214,8 @@ def _wild_service(
         section.add(
             Rows(
                 areas,
-                f"Crop area where honey-bee service is under {wanted.low_service:g}, alone or together with wild service.",
+                f"Crop area where honey-bee service is under {wanted.low_service:g}, alone or"
+                " together with wild service.",
             )
         )
     return maps, section
@@ -228,11 +234,13 @@ def _honey_bees(
     section.add(
         Picture(
             map_panels(to, "honey_bees", shown, "Service", land=land),
-            "Forager density, from 0 to 1; grey is unknown. It stands beside wild service and is never added to it.",
+            "Forager density, from 0 to 1; grey is unknown. It stands beside wild service and is"
+            " never added to it.",
         )
     )
     section.methods.append(
-        "Honey-bee forager density was rescaled to 0-1 and taken as absent below its 5th percentile."
+        "Honey-bee forager density was rescaled to 0-1 and taken as absent below its 5th"
+        " percentile."
     )
     if isinstance(foragers, Apiaries) and (
         outside := (foragers.points.cells_in(land.grid) < 0).sum()
@@ -271,7 +279,8 @@ def _future_service(
     )
     for row in table[table.species == TOTAL].itertuples():
         section.findings.append(
-            f"{row.crop}: mean service goes from {row.mean_service_now:.2f} now to {row.mean_service_future:.2f} in the future climate, if the bees can move freely."
+            f"{row.crop}: mean service goes from {row.mean_service_now:.2f} now to"
+            f" {row.mean_service_future:.2f} in the future climate, if the bees can move freely."
         )
     section.add(
         Picture(

@@ -124,6 +124,6 @@ def model_species(
     source = map_source(validation, stack, agreeing, stem, to / "source")
     return Modelled(
         source,
-        future and map_source(validation, future, agreeing, stem, to / "future_source"),
+        map_source(validation, future, agreeing, stem, to / "future_source") if future else None,
         tables,
     )

@@ -65,8 +65,10 @@ class VisitationChain:
             self.groups = find_localities(self.sites.table, study.visitation.locality_m)
             if self.model is None and self.groups.max() + 1 < MIN_LOCALITIES:
                 raise InputError(
-                    f"sites: a fair score needs at least {MIN_LOCALITIES} localities, and these sites form {self.groups.max() + 1}. "
-                    f"Sites of one study, or within {study.visitation.locality_m:,.0f} m of each other (visitation.locality_m), share a locality."
+                    f"sites: a fair score needs at least {MIN_LOCALITIES} localities, and these"
+                    f" sites form {self.groups.max() + 1}. Sites of one study, or within"
+                    f" {study.visitation.locality_m:,.0f} m of each other (visitation.locality_m),"
+                    " share a locality."
                 )
 
     def run(self) -> None:
@@ -105,7 +107,7 @@ class VisitationChain:
             context.sections.append(section)
 
     def _train(self) -> tuple[InputFile, list[HeldOut]]:
-        """Score the models and fit the final one. Returns its file, and the first shuffle's folds."""
+        """Score the models and fit the last. Returns its file, and the first shuffle's folds."""
         study, workspace, sites, groups = (
             self.context.study,
             self.context.workspace,
@@ -201,7 +203,7 @@ def _as_trained(wanted: settings.SiteSettings, model: VisitationModel) -> settin
 
 def _cover(wanted: settings.SiteSettings) -> CoverMap:
     return CoverMap.open(
-        [file.path for file in wanted.cover], wanted.classes and wanted.classes.path
+        [file.path for file in wanted.cover], wanted.classes.path if wanted.classes else None
     )
 
 

@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.rcsetup import cycler
 
 from polliscape.io.tiles import Destination
 
@@ -34,7 +35,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(color=SERIES_COLOURS),
+    "axes.prop_cycle": cycler(color=SERIES_COLOURS),
 }
 
 
@@ -59,7 +60,7 @@ def canvas(
     aspect: float = 0.75,
     width_in: float = WIDTH_IN,
 ) -> Iterator[Canvas]:
-    """Draw on `panels` panels, each `aspect` times as high as wide; saved as `figures/<name>.png`."""
+    """Panels that are `aspect` times as high as wide, saved as `figures/<name>.png`."""
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]

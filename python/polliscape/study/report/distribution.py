@@ -34,9 +34,11 @@ def describe_models(
     seed: int,
 ) -> Section:
     tables = {
-        name: pd.concat({each: own[name] for each, own in by_species.items()}, names=["species"])
-        .reset_index(0)
-        .reset_index(drop=True)
+        name: (
+            pd.concat({each: own[name] for each, own in by_species.items()}, names=["species"])
+            .reset_index(0)
+            .reset_index(drop=True)
+        )
         for name in next(iter(by_species.values()))
     }
     summary = tables["summary"] = species.reset_index().merge(tables["summary"])
@@ -48,11 +50,13 @@ def describe_models(
     section.add(
         Picture(
             map_panels(to, "sources", maps, "Suitability"),
-            f"Source maps: mean suitability where at least {sdm.folds_agreeing or sdm.folds} of {sdm.folds} folds find the species, and 0 elsewhere.",
+            f"Source maps: mean suitability where at least {sdm.folds_agreeing or sdm.folds} of"
+            f" {sdm.folds} folds find the species, and 0 elsewhere.",
         ),
         Rows(
             summary.filter(regex="species|^cells|auc|sd|nulls"),
-            "AUC at held-out cells, with its SD over folds; 0.5 is chance. Spatial folds hold out whole regions. Null models are false species placed at random.",
+            "AUC at held-out cells, with its SD over folds; 0.5 is chance. Spatial folds hold out"
+            " whole regions. Null models are false species placed at random.",
         ),
         Rows(
             summary[
@@ -66,7 +70,9 @@ def describe_models(
                     "share_kept",
                 ]
             ],
-            "The Boyce index (1 is best, 0 is chance); the share of held-out presences below the 10th-percentile and the lowest training presence; and the share of presences inside the source map.",
+            "The Boyce index (1 is best, 0 is chance); the share of held-out presences below the"
+            " 10th-percentile and the lowest training presence; and the share of presences inside"
+            " the source map.",
         ),
     )
     if "tuning" in tables:
@@ -98,10 +104,12 @@ def describe_extrapolation(
     mess = {"Similarity to the training data (MESS)": Layer(to.folder / "mess.tif")}
     section = Section("Future climate", layers=map_layers(to, "mess", mess, diverging=True))
     section.findings.append(
-        f"In the future climate, {beyond['any']:.0%} of the map lies beyond the conditions that the models were trained on, so projections there are extrapolations."
+        f"In the future climate, {beyond['any']:.0%} of the map lies beyond the conditions that the"
+        " models were trained on, so projections there are extrapolations."
     )
     section.methods.append(
-        "The models were projected to the future layers, and extrapolation was mapped by multivariate environmental similarity (MESS)."
+        "The models were projected to the future layers, and extrapolation was mapped by"
+        " multivariate environmental similarity (MESS)."
     )
     section.add(
         Picture(
@@ -132,13 +140,15 @@ def _findings(summary: pd.DataFrame) -> list[str]:
         else ""
     )
     findings = [
-        f"The distribution models of {len(summary)} species reach an AUC of {span(summary.test_auc)} at held-out cells{spatial}. 0.5 is chance and 1 is perfect."
+        f"The distribution models of {len(summary)} species reach an AUC of"
+        f" {span(summary.test_auc)} at held-out cells{spatial}. 0.5 is chance and 1 is perfect."
     ]
     weak = (summary.test_auc < _WEAK_AUC) | ~summary.get("beats_nulls", np.True_)
     if weak.any():
         findings.append(
-            f"The predictors say little about {in_words(summary.species[weak].tolist(), 6)} (AUC under {_WEAK_AUC}, or no better than null models). "
-            "Treat those maps, and the service drawn from them, as weak evidence."
+            f"The predictors say little about {in_words(summary.species[weak].tolist(), 6)} (AUC"
+            f" under {_WEAK_AUC}, or no better than null models). Treat those maps, and the service"
+            " drawn from them, as weak evidence."
         )
     return findings
 
@@ -159,9 +169,10 @@ def _methods(sdm: settings.Sdm, engine: str) -> list[str]:
         )
         detail = f" (Phillips et al. 2006; {chosen}, logistic output)"
     return [
-        f"Following Polce et al. 2013, each species was modelled with {_ENGINES.get(engine, engine)}{detail} in {sdm.folds}-fold cross-validation. "
-        "Each fold was thresholded at its 10th-percentile training presence, and the source map is the mean suitability where "
-        f"{sdm.folds_agreeing or sdm.folds} folds agree."
+        "Following Polce et al. 2013, each species was modelled with"
+        f" {_ENGINES.get(engine, engine)}{detail} in {sdm.folds}-fold cross-validation. Each fold"
+        " was thresholded at its 10th-percentile training presence, and the source map is the mean"
+        f" suitability where {sdm.folds_agreeing or sdm.folds} folds agree."
     ]
 
 
@@ -177,17 +188,21 @@ def _describe_predictors(
     gains.columns = [f"{gain}_{model}" for gain, model in gains.columns]
     ranks = tables["predictor_ranks"]
     section.findings.append(
-        f"Across species, the predictors that matter most are {in_words(shares.mean().nlargest(2).index.tolist())}."
+        "Across species, the predictors that matter most are"
+        f" {in_words(shares.mean().nlargest(2).index.tolist())}."
     )
     section.add(
         Heading("What the predictors do"),
         Picture(
             _importance_figure(to, shares),
-            "Permutation importance: each predictor's percent of the fall in AUC when it is shuffled, averaged over folds.",
+            "Permutation importance: each predictor's percent of the fall in AUC when it is"
+            " shuffled, averaged over folds.",
         ),
         Picture(
             _ranks_figure(to, ranks),
-            f"Rank of each predictor by Maxent's gain with it alone, with 95% BCa intervals over species and folds. Training and test ranks agree with a Spearman of {rank_agreement(ranks):.2f}.",
+            "Rank of each predictor by Maxent's gain with it alone, with 95% BCa intervals over"
+            " species and folds. Training and test ranks agree with a Spearman of"
+            f" {rank_agreement(ranks):.2f}.",
         ),
         Rows(ranks, "The ranks, with their modes.", folded=True),
         Rows(
@@ -197,7 +212,8 @@ def _describe_predictors(
         ),
         Picture(
             _curves_figure(to, tables["response_curves"]),
-            "Response curves: mean and SD over folds, with the other predictors at their mean over the presences. At most eight species are drawn.",
+            "Response curves: mean and SD over folds, with the other predictors at their mean over"
+            " the presences. At most eight species are drawn.",
         ),
     )
 

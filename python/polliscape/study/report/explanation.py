@@ -49,10 +49,13 @@ def describe(
     section = Section("Pixel importance")
     whose = "the CNN of the fold that held it out" if held_out else "the saved CNN"
     section.methods.append(
-        f"Pixel importance was computed by grad-CAM at {pixels.site.nunique():,} sites, each with {whose}; signed attributions were computed by integrated gradients."
+        f"Pixel importance was computed by grad-CAM at {pixels.site.nunique():,} sites, each with"
+        f" {whose}; signed attributions were computed by integrated gradients."
     )
     section.add(
-        f"Grad-CAM shows which pixels raise the CNN's prediction. {pixels.site.nunique():,} sites are explained, each by {whose}. Importance describes the network; it is no proof of cause."
+        f"Grad-CAM shows which pixels raise the CNN's prediction. {pixels.site.nunique():,} sites"
+        f" are explained, each by {whose}. Importance describes the network; it is no proof of"
+        " cause."
     )
 
     # The example is the site whose important pixels span the most covers.
@@ -77,7 +80,8 @@ def describe(
             _layers_figure(
                 to, "input_layers", dict(zip(COVERS, site.patches[0], strict=True)), 5, (0, 100)
             ),
-            f"The nine input layers, in percent. The patch is {site.pixel_size_m * PATCH_PIXELS / 1000:.1f} km across, with north at the top.",
+            "The nine input layers, in percent. The patch is"
+            f" {site.pixel_size_m * PATCH_PIXELS / 1000:.1f} km across, with north at the top.",
         ),
         Picture(
             _layers_figure(
@@ -90,13 +94,15 @@ def describe(
         ),
         Picture(
             _site_figure(to, pixels[pixels.site == example]),
-            "The heat map; each pixel's dominant cover, faded by importance; and the clusters of pixels above 0.",
+            "The heat map; each pixel's dominant cover, faded by importance; and the clusters of"
+            " pixels above 0.",
         ),
         Heading("All explained sites"),
         Picture(_histogram(to, pixels), "Importance over all pixels."),
         Picture(
             _box_plots(to, pixels),
-            "Importance by cover and distance, and within clusters. Boxes span the middle half; dots are means.",
+            "Importance by cover and distance, and within clusters. Boxes span the middle half;"
+            " dots are means.",
         ),
     )
 
@@ -113,17 +119,21 @@ def describe(
     first = deletion.iloc[1]
     verdict = "beat" if first.conf_low > 0 else "do not clearly beat"
     section.findings.append(
-        f"The importance maps {verdict} random ones: replacing the top {first.share:.0%} of pixels with average cover lowers the log prediction by {first.difference:.2f} more "
-        f"than replacing random pixels does (95% interval {first.conf_low:.2f} to {first.conf_high:.2f})."
+        f"The importance maps {verdict} random ones: replacing the top {first.share:.0%} of pixels"
+        f" with average cover lowers the log prediction by {first.difference:.2f} more than"
+        f" replacing random pixels does (95% interval {first.conf_low:.2f} to"
+        f" {first.conf_high:.2f})."
     )
     section.add(
         Rows(
             by_cover,
-            "Signed attributions (integrated gradients) to the log prediction, against average cover. The slope is the change for 10 more percentage points of that cover.",
+            "Signed attributions (integrated gradients) to the log prediction, against average"
+            " cover. The slope is the change for 10 more percentage points of that cover.",
         ),
         Rows(
             deletion,
-            "Deletion check: the mean fall in the log prediction when a share of the pixels is replaced. Intervals treat localities as the units.",
+            "Deletion check: the mean fall in the log prediction when a share of the pixels is"
+            " replaced. Intervals treat localities as the units.",
         ),
     )
     return section
@@ -208,9 +218,12 @@ def _site_figure(to: Destination, pixels: pd.DataFrame) -> Path:
 def _histogram(to: Destination, pixels: pd.DataFrame) -> Path:
     with canvas(to, "importance_histogram", aspect=0.35, width_in=6.5) as page:
         (panel,) = page.panels
-        panel.hist(pixels.importance[pixels.importance > 0], np.linspace(0, 1, 41), color=INK)
+        panel.hist(pixels.importance[pixels.importance > 0], 40, range=(0, 1), color=INK)
         panel.set(
-            xlabel=f"Importance above 0 ({(pixels.importance == 0).mean():.0%} of pixels are exactly 0)",
+            xlabel=(
+                f"Importance above 0 ({(pixels.importance == 0).mean():.0%} of pixels are"
+                " exactly 0)"
+            ),
             ylabel="Pixels",
         )
     return page.path

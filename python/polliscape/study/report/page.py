@@ -14,11 +14,24 @@ from polliscape.study.context import Context
 MAX_TABLE_ROWS = 300
 # A reference is listed when the methods mention it by this name.
 REFERENCES = {
-    "Polce et al. 2013": "Species distribution models for crop pollination: a modelling framework applied to Great Britain. PLoS ONE.",
-    "Allen-Perkins et al. 2024": "Comment on 'Pollination supply models from a local to global scale': convolutional neural networks can improve pollination supply models at a global scale. Web Ecology.",
-    "Phillips et al. 2006": "Maximum entropy modeling of species geographic distributions. Ecological Modelling.",
-    "Lonsdorf et al. 2009": "Modelling pollination services across agricultural landscapes. Annals of Botany.",
-    "Brooks et al. 2017": "glmmTMB balances speed and flexibility among packages for zero-inflated generalized linear mixed modeling. The R Journal.",
+    "Polce et al. 2013": (
+        "Species distribution models for crop pollination: a modelling framework applied to Great"
+        " Britain. PLoS ONE."
+    ),
+    "Allen-Perkins et al. 2024": (
+        "Comment on 'Pollination supply models from a local to global scale': convolutional neural"
+        " networks can improve pollination supply models at a global scale. Web Ecology."
+    ),
+    "Phillips et al. 2006": (
+        "Maximum entropy modeling of species geographic distributions. Ecological Modelling."
+    ),
+    "Lonsdorf et al. 2009": (
+        "Modelling pollination services across agricultural landscapes. Annals of Botany."
+    ),
+    "Brooks et al. 2017": (
+        "glmmTMB balances speed and flexibility among packages for zero-inflated generalized linear"
+        " mixed modeling. The R Journal."
+    ),
 }
 
 

@@ -42,7 +42,10 @@ def describe_scores(
     if wanted.split == "published":  # the paper's ridge had no prediction at the other sites
         complete = np.flatnonzero(sites.covariates.notna().all(axis=1))
         shuffles = [each[each.index.isin(complete)] for each in shuffles]
-        design = f"the published split, at the {len(shuffles[0])} test sites that have every covariate. Test and training sites can share a locality there, which flatters"
+        design = (
+            f"the published split, at the {len(shuffles[0])} test sites that have every covariate."
+            " Test and training sites can share a locality there, which flatters"
+        )
     else:
         design = f"{wanted.folds} folds of whole localities, " + (
             f"averaged over {len(shuffles)} shuffles" if len(shuffles) > 1 else "in one shuffle"
@@ -51,6 +54,7 @@ def describe_scores(
         score(sites.table, groups, shuffles, baselines, seed),
         score_subsets(sites.table, shuffles, baselines),
     )
+    scores["coverage_of_90"] = np.where(scores.model == ENSEMBLE, coverage, np.nan)
     observed = sites.table.assign(locality=groups + 1)[["site", "study", "locality", "log_visits"]]
     held_out = pd.concat(
         observed.join(each, how="inner").assign(shuffle=at)
@@ -70,13 +74,17 @@ def describe_scores(
     section = Section("Visitation models", methods=[_methods(sites, groups, wanted, design)])
     if no_skill:
         section.alerts.append(
-            f"At held-out sites, these models do not clearly beat always guessing the mean: {in_words(no_skill, 8)}."
+            "At held-out sites, these models do not clearly beat always guessing the mean:"
+            f" {in_words(no_skill, 8)}."
             + " So the pixel importance below describes the CNN, and is weak evidence about bees."
             * (CNN in no_skill)
         )
     section.findings.append(
-        f"At held-out sites the ensemble ranks visit rates with a Spearman of {_with_interval(ensemble, 'spearman')}, and ranks the fields of one study with "
-        f"{_with_interval(ensemble, 'within_study')}. Its error is {_with_interval(ensemble, 'rmse_ratio')} times that of guessing the mean. Ranges are 95% intervals."
+        "At held-out sites the ensemble ranks visit rates with a Spearman of"
+        f" {_with_interval(ensemble, 'spearman')}, and ranks the fields of one study with"
+        f" {_with_interval(ensemble, 'within_study')}. Its error is"
+        f" {_with_interval(ensemble, 'rmse_ratio')} times that of guessing the mean. Ranges are 95%"
+        " intervals."
     )
     shown = pd.DataFrame(
         {"model": scores.model}
@@ -86,11 +94,13 @@ def describe_scores(
         }
     )
     section.add(
-        f"{len(sites):,} sites form {groups.max() + 1} localities. Scores are for the log of visits a minute, on {design}. "
-        f"The ensemble's 90% intervals held {coverage:.0%} of the held-out rates.",
+        f"{len(sites):,} sites form {groups.max() + 1} localities. Scores are for the log of visits"
+        f" a minute, on {design}. The ensemble's 90% intervals held {coverage:.0%} of the held-out"
+        " rates.",
         Rows(
             shown,
-            "95% intervals come from resampling localities. Pooling folds pushes Spearman down, which is why the mean's is below 0.",
+            "95% intervals come from resampling localities. Pooling folds pushes Spearman down,"
+            " which is why the mean's is below 0.",
         ),
         Picture(
             _observed_figure(to, sites.table.log_visits, shuffles[0].drop(columns=MEAN)),
@@ -98,17 +108,21 @@ def describe_scores(
         ),
         Rows(
             subsets,
-            "Spearman within each biome, and between the same predictions and each bee group's visits.",
+            "Spearman within each biome, and between the same predictions and each bee group's"
+            " visits.",
         ),
         Rows(counts_table(sites.dropped, "sites"), "Sites left out."),
     )
     if "Lonsdorf" in by_model.index:
         section.add(
-            "The Lonsdorf baselines see only the 2.1 km patch, though large bees fly further. They are ranked as they are; for MAE, RMSE and the figure, a line fitted in each training fold puts them on the response's scale."
+            "The Lonsdorf baselines see only the 2.1 km patch, though large bees fly further. They"
+            " are ranked as they are; for MAE, RMSE and the figure, a line fitted in each training"
+            " fold puts them on the response's scale."
         )
     if sites.zero_visits:
         section.add(
-            f"{sites.zero_visits:,} sites had no visits. They were set to half the lowest rate seen, as 0 has no logarithm."
+            f"{sites.zero_visits:,} sites had no visits. They were set to half the lowest rate"
+            " seen, as 0 has no logarithm."
         )
     return section, no_skill
 
@@ -121,11 +135,14 @@ def describe_predictions(to: Destination, model_file: InputFile, sites: Sites) -
     to.save_table(table, "predictions")
     section = Section("Predicted visits", alerts=_skill_alert(model, ENSEMBLE))
     section.findings.append(
-        f"The median prediction over {len(table):,} sites is {table.visits_per_minute.median():.2g} visits a minute. A 90% interval spans a factor of "
-        f"{(table.high_90 / table.low_90).median():.0f}, and {table.unfamiliar.sum():,} sites are unlike the training data."
+        f"The median prediction over {len(table):,} sites is {table.visits_per_minute.median():.2g}"
+        " visits a minute. A 90% interval spans a factor of"
+        f" {(table.high_90 / table.low_90).median():.0f}, and {table.unfamiliar.sum():,} sites are"
+        " unlike the training data."
     )
     section.methods.append(
-        "Visit rates were predicted by a saved ensemble after Allen-Perkins et al. 2024, with intervals from its errors at held-out localities."
+        "Visit rates were predicted by a saved ensemble after Allen-Perkins et al. 2024, with"
+        " intervals from its errors at held-out localities."
     )
     section.add(
         Rows(table, "Predictions.", folded=len(table) > 30),
@@ -133,7 +150,8 @@ def describe_predictions(to: Destination, model_file: InputFile, sites: Sites) -
     )
     if sites.dropped:
         section.alerts.append(
-            f"{sum(sites.dropped.values()):,} sites have no prediction, as the land cover round them is unknown."
+            f"{sum(sites.dropped.values()):,} sites have no prediction, as the land cover round"
+            " them is unknown."
         )
     return section
 
@@ -148,7 +166,8 @@ def describe_map(to: Destination, model: VisitationModel, cover: CoverMap) -> Se
     )
     low, high = np.exp(model.margins[CNN])
     section.findings.append(
-        f"The map of visits uses land cover alone. Nine in ten true rates should lie between {low:.2g} and {high:.2g} times what it shows."
+        "The map of visits uses land cover alone. Nine in ten true rates should lie between"
+        f" {low:.2g} and {high:.2g} times what it shows."
     )
     section.methods.append("The CNN was slid over the land cover to map visits for every cell.")
     section.add(
@@ -181,9 +200,11 @@ def _methods(sites: Sites, groups: np.ndarray, wanted: settings.Visitation, desi
         else "a small CNN, a Bayesian ridge and extra trees"
     )
     return (
-        f"After Allen-Perkins et al. 2024, the log of wild-bee visits a minute was modelled from 19 x 19 pixels of nine cover fractions{covariates}, with {members} "
-        f"({epochs} epochs for the CNN), joined by a neural network trained on their out-of-fold predictions. Sites of one study, or within {wanted.locality_m / 1000:g} km, formed a locality. "
-        f"Models were scored on {design}."
+        "After Allen-Perkins et al. 2024, the log of wild-bee visits a minute was modelled from 19"
+        f" x 19 pixels of nine cover fractions{covariates}, with {members} ({epochs} epochs for the"
+        " CNN), joined by a neural network trained on their out-of-fold predictions. Sites of one"
+        f" study, or within {wanted.locality_m / 1000:g} km, formed a locality. Models were scored"
+        f" on {design}."
     )
 
 

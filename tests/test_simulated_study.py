@@ -1,0 +1,199 @@
+"""The default study, run as a new user would: both chains must recover the known truth."""
+
+import hashlib
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from conftest import polliscape, read_raster
+from scipy.signal import fftconvolve
+from scipy.stats import spearmanr
+
+from polliscape.datasets.simulated import SimulatedLandscape
+
+TRUTH = SimulatedLandscape()
+LAND = TRUTH.is_land
+
+
+def succeed(*arguments, **options):
+    run = polliscape(*arguments, **options)
+    assert run.returncode == 0, run.stderr
+    return run
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("start") / "my study"
+    succeed("init", folder)
+    run = succeed("run", folder / "study.toml", "--out", folder / "out")
+    assert "GLMM in R" in run.stderr
+    assert str(folder / "out/report.html") in run.stdout
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("species", "predictor"),
+    [("calida", "temperature_c"), ("pratensis", "grass_percent"), ("media", "temperature_c")],
+)
+def test_each_niche_is_recovered(folder, species, predictor):
+    mapped = read_raster(folder / f"out/distribution/source/virtualis_{species}.tif", 2)
+    assert np.corrcoef(mapped[LAND], TRUTH.suitability[f"Virtualis {species}"][LAND])[0, 1] > 0.93
+    assert np.isnan(mapped[~LAND]).all()
+    importance = pd.read_csv(folder / "out/distribution/permutation_importance.csv")
+    shares = (
+        importance[importance.species.str.endswith(species)].groupby("predictor").percent.mean()
+    )
+    assert shares.idxmax() == predictor
+    assert shares["noise"] < 5
+
+
+def test_service_follows_the_true_suitability(folder):
+    expected = 0
+    for suitability, range_km in zip(TRUTH.suitability.values(), (1, 1, 2), strict=True):
+        kernel = np.exp(-np.hypot(*np.mgrid[-10:11, -10:11]) / range_km)
+        expected += fftconvolve(np.nan_to_num(suitability), kernel, "same") / fftconvolve(
+            LAND, kernel, "same"
+        )
+    service, grown = (
+        read_raster(folder / "out/service/simulated_bean/total.tif"),
+        TRUTH.crop_percent > 0,
+    )
+    np.testing.assert_array_equal(np.isfinite(service), grown)
+    assert np.corrcoef(service[grown], expected[grown])[0, 1] > 0.9
+
+
+def test_the_rule_for_visits_is_recovered_at_held_out_sites(folder):
+    predicted = pd.read_csv(folder / "out/visitation/held_out_predictions.csv").merge(
+        TRUTH.sites(), on="site"
+    )
+    assert len(predicted) == 240
+    assert spearmanr(predicted.Ensemble, predicted.true_log_visits)[0] > 0.75
+    scores = pd.read_csv(folder / "out/visitation/scores.csv", index_col="model")
+    assert scores.rmse_ratio_high[["CNN", "Ensemble"]].max() < 0.9
+
+
+def test_the_glmm_finds_that_grass_matters(folder):
+    coefficients = pd.read_csv(
+        folder / "out/glmm/coefficients.csv", index_col=["component", "term"]
+    )
+    covers = coefficients.loc["cond"].filter(regex="^cover=", axis=0)
+    assert covers.estimate.idxmax() == "cover=Grass"
+    assert covers.clustered_conf_low["cover=Grass"] > 0
+    assert not coefficients.loc["zi"].index.str.contains("cluster").any()
+
+
+def test_the_report_is_self_contained_and_everything_is_labelled(folder):
+    out = folder / "out"
+    report = (out / "report.html").read_text()
+    assert "Simulated data." in report
+    assert report.count("<img") > 20
+    assert not re.search(r'(src|href)="(?!data:|#)', report)
+    for path in out.glob("[!.]*/**/*.tif"):
+        with rasterio.open(path) as file:
+            assert file.tags()["SIMULATED"] == "yes"
+    assert all("simulated" in pd.read_csv(path, nrows=0) for path in out.glob("[!.]*/*.csv"))
+
+
+def test_provenance(folder):
+    record = json.loads((folder / "out/provenance.json").read_text())
+    assert (
+        record["inputs"]["inputs/records.csv"]["sha256"]
+        == hashlib.sha256((folder / "inputs/records.csv").read_bytes()).hexdigest()
+    )
+    assert (record["seed"], record["simulated"], record["settings"]["sdm"]["folds"]) == (
+        0,
+        True,
+        10,
+    )
+    assert record["r"]["packages"]["glmmTMB"].startswith("1.")
+    assert record["python"]["packages"]["torch"]
+
+
+def test_the_commands_chain_on_the_studys_files(folder, tmp_path):
+    inputs, model = folder / "inputs", folder / "out/visitation/model.safetensors"
+    common = ("--model", model, "--cover", inputs / "cover.tif", "--sites", inputs / "sites.csv")
+    succeed("predict", *common, "--out", tmp_path / "predict")
+    predicted = pd.read_csv(tmp_path / "predict/visitation/predictions.csv")
+    assert spearmanr(predicted.visits_per_minute, TRUTH.sites().true_log_visits)[0] > 0.8
+    succeed("explain", *common, "--max-sites", 6, "--out", tmp_path / "explain")
+    assert len(pd.read_parquet(tmp_path / "explain/importance/pixels.parquet")) == 6 * 361
+
+    source = folder / "out/distribution/source/virtualis_media.tif"
+    succeed(
+        "service",
+        "--source",
+        source,
+        "--distance-m",
+        2000,
+        "--crop",
+        inputs / "crop.tif",
+        "--crop-unit",
+        "percent",
+        "--out",
+        tmp_path / "service",
+    )
+    for band in (1, 2):
+        alone, in_study = (
+            read_raster(path / "virtualis_media.tif", band)
+            for path in (tmp_path / "service/service/crop", folder / "out/service/simulated_bean")
+        )
+        np.testing.assert_array_equal(alone, in_study)
+
+
+def test_an_edit_to_the_r_scripts_reruns_the_r_step_alone(folder):
+    settings, out = folder / "R/functions/settings.R", folder / "out"
+    settings.write_text(
+        settings.read_text().replace("zero_formula = ~ cover + distance", "zero_formula = ~cover")
+    )
+    succeed("run", folder / "study.toml", "--out", out)
+    steps = json.loads((out / "provenance.json").read_text())["steps"]
+    assert [label for label, step in steps.items() if not step["reused"]] == ["GLMM in R"]
+    assert (
+        "distance"
+        not in pd.read_csv(out / "glmm/coefficients.csv").query("component == 'zi'").term.tolist()
+    )
+
+
+def test_without_r_everything_else_runs(folder, tmp_path):
+    run = succeed("run", folder / "study.toml", "--out", folder / "out", R_HOME=str(tmp_path))
+    assert run.stderr.count("make setup") == 1
+    assert "The R steps were skipped" in (folder / "out/report.html").read_text()
+    assert not (folder / "out/glmm/coefficients.csv").exists()
+    doctor = polliscape("doctor", R_HOME=str(tmp_path))
+    assert doctor.returncode == 1
+    assert "R_HOME" in doctor.stderr
+    assert "R fitted a tiny model" in succeed("doctor").stdout
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_the_report_in_a_browser(folder, width):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page(
+            viewport={"width": width, "height": 800}, offline=True
+        )
+        errors = []
+        page.on("pageerror", errors.append)
+        page.goto((folder / "out/report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+        page.select_option("#layer", "Honey-bee service")
+        shown = page.locator("#viewport img:visible")
+        assert shown.get_attribute("alt") == "Honey-bee service"
+        before = shown.bounding_box()
+        page.click("#zoom-in")
+        page.hover("#viewport")
+        zoomed, view = shown.bounding_box(), page.locator("#viewport").bounding_box()
+        assert zoomed["width"] == pytest.approx(2 * before["width"], abs=1)
+        page.mouse.down()
+        page.mouse.move(view["x"] + view["width"] / 2 + 40, view["y"] + view["height"] / 2)
+        assert shown.bounding_box()["x"] == pytest.approx(zoomed["x"] + 40, abs=2)
+        assert not errors

@@ -1,0 +1,254 @@
+import shutil
+import subprocess
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from conftest import ROOT, polliscape, write_text
+from scipy.special import expit
+
+import polliscape as ps
+from polliscape.datasets.sources import CROPPOL, CROPPOL_FOLDER
+from polliscape.study.report.explanation import COVER_COLOURS
+from polliscape_bridge import RWarning
+
+
+def dataset(name):
+    return ps.stats.call("getExportedValue", "glmmTMB", name)
+
+
+def estimates(fit, component="cond"):
+    return fit.coefficients.query("component == @component").set_index("term").estimate
+
+
+@pytest.fixture(scope="module")
+def salamanders():
+    return ps.stats.glmm(
+        "count ~ mined + (1|site)", dataset("Salamanders"), family="poisson", zi="~ mined"
+    )
+
+
+@pytest.fixture(scope="module")
+def frame():
+    generator = np.random.default_rng(0)
+    x, site = generator.normal(size=1200), generator.integers(0, 30, 1200)
+    link = 0.2 + 0.6 * x + generator.normal(0, 0.3, 30)[site]
+    share, chance = generator.beta(8 * expit(link), 8 * expit(-link)), generator.random(1200)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "site": site,
+            "gaussian": generator.normal(link),
+            "binomial": chance < expit(link),
+            "poisson": generator.poisson(np.exp(link)),
+            "nbinom": generator.poisson(np.exp(link) * generator.gamma(1, 1, 1200)),
+            "beta": share,
+            "ordbeta": np.select(
+                [chance < expit(-1.5 - link), chance > expit(1 - link)], [0, 1], share
+            ),
+            "tweedie": generator.gamma(
+                2 * generator.poisson(np.exp(link / 2)), np.exp(link / 2) / 2
+            ),
+        }
+    )
+
+
+def test_the_salamanders_example_of_glmmtmb(salamanders):
+    assert estimates(salamanders).tolist() == pytest.approx([0.0879, 1.1419], abs=1e-3)
+    assert estimates(salamanders, "zi").tolist() == pytest.approx([1.1393, -1.7361], abs=1e-3)
+    assert (salamanders.aic, salamanders.random_sd.sd[0]) == pytest.approx((1908.5, 0.28), rel=2e-3)
+    assert salamanders.converged
+    assert len(salamanders.random_effects) == 23
+    assert "minedno" in repr(salamanders)
+
+
+def test_the_owls_example_of_glmmtmb():
+    formula = (
+        "SiblingNegotiation ~ (FoodTreatment + ArrivalTime) * SexParent + offset(log(BroodSize)) +"
+        " (1|Nest)"
+    )
+    poisson, negative_binomial = (
+        ps.stats.glmm(formula, dataset("Owls"), family, zi="~1") for family in ("poisson", "nbinom")
+    )
+    assert poisson.aic == pytest.approx(4015.6, abs=0.1)
+    assert estimates(poisson)[:3].tolist() == pytest.approx([2.53995, -0.29111, -0.06808], abs=2e-3)
+    assert (
+        ps.stats.compare(negative_binomial, poisson).query("family == 'nbinom2'").delta_aic.item()
+        == 0
+    )
+    assert len(poisson.effects("FoodTreatment").curves) == 6
+
+
+@pytest.mark.parametrize(
+    "family", ["gaussian", "binomial", "poisson", "nbinom", "beta", "ordbeta", "tweedie"]
+)
+def test_each_family_recovers_the_slope_and_the_mean(frame, family):
+    fit = ps.stats.glmm(f"{family} ~ x + (1|site)", pa.table(frame), family)
+    assert estimates(fit)["x"] == pytest.approx(0.6, abs=3 * fit.coefficients.std_error[1])
+    low = frame.x < -0.5  # where ordbeta's cut points matter
+    assert fit.predict(frame[low]).mean() == pytest.approx(
+        frame[family][low].mean(), abs=2.5 * frame[family][low].astype(float).sem()
+    )
+
+
+def test_dharma_accepts_the_right_model_and_rejects_a_wrong_one(frame):
+    right, wrong = (
+        ps.stats.glmm("nbinom ~ x + (1|site)", frame, family).diagnose()
+        for family in ("nbinom", "poisson")
+    )
+    assert (right.tests.p_value > 0.01).all()
+    assert wrong.tests.set_index("test").p_value[["uniformity", "dispersion"]].max() < 0.01
+    assert "data:image/png" in wrong._repr_html_()
+
+
+def test_effects_are_labelled_and_in_original_units(frame):
+    data = frame.assign(metres=500 + 100 * frame.x, y=frame.beta * frame.binomial)
+    fit = ps.stats.glmm("y ~ scale(metres) + (1|site)", data, "beta", zi="~ scale(metres)")
+    curves = fit.effects("metres").curves
+    assert (curves.metres.min(), curves.metres.max()) == pytest.approx(
+        (data.metres.min(), data.metres.max())
+    )
+    for label, kind in {
+        "Conditional mean": "conditional",
+        "Probability of zero": "zero",
+        "Overall mean": "response",
+    }.items():
+        curve = curves[curves.curve == label]
+        assert len(curve) == 50
+        np.testing.assert_allclose(
+            curve.predicted, fit.predict(curve, kind, random_effects=False), rtol=1e-6
+        )
+        assert ((curve.conf_low < curve.predicted) & (curve.predicted < curve.conf_high)).all()
+
+
+def test_awkward_names_levels_and_ids_stay_data(frame, tmp_path):
+    levels = ["z <b>", "stop('ran')", "é"]
+    kind = pd.Categorical(np.array(levels)[frame.site % 3], levels, ordered=True)
+    data = pd.DataFrame(
+        {
+            "visits a minute": frame.gaussian,
+            "stop('ran')": frame.x * 1e-10 * 2**33,
+            "type é": kind,
+            "farm id": frame.site + 2**60,
+            "other": [{}] * len(frame),
+        }
+    )
+    fit = ps.stats.glmm(
+        "`visits a minute` ~ `stop('ran')` + `type é` + (1|`farm id`)", data[frame.x > -2]
+    )
+    assert fit.coefficients.term.tolist() == [
+        "(Intercept)",
+        "stop('ran')",
+        "type éstop('ran')",
+        "type éé",
+    ]
+    assert set(fit.random_effects.level) == {str(2**60 + site) for site in range(30)}
+    assert set(fit.effects(["stop('ran')", "type é"]).curves["type é"]) == set(levels)
+    assert "<b>" not in fit._repr_html_()
+    fit.save(tmp_path / "fit.rds")
+    np.testing.assert_array_equal(
+        ps.stats.load(tmp_path / "fit.rds").predict(data), fit.predict(data)
+    )
+
+
+def test_prediction_for_new_groups_missing_values_and_new_levels(salamanders):
+    new = pd.DataFrame({"mined": ["no", None, "yes"], "site": "elsewhere"})
+    np.testing.assert_allclose(
+        salamanders.predict(new, "link"), [0.0879 + 1.1419, np.nan, 0.0879], atol=1e-3
+    )
+    with pytest.raises(ps.StatisticsError, match="not seen level 'maybe'"):
+        salamanders.predict(new.assign(mined="maybe"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("ordbeta ~ x", {"family": "beta", "zi": "~1"}, "exactly 1"),
+        ("I(0 * x) ~ x", {}, "0 in every row"),
+        ("beta ~ x", {"family": "beta", "zi": "~1"}, "no zeros"),
+        ("I(poisson * (side == 'a')) ~ side", {"family": "poisson"}, "never above 0 at level 'b'"),
+        ("gaussian ~ t", {}, "no column 't'"),
+        ("gaussian ~ x", {"family": "betta"}, "Unknown family"),
+        ("gaussian x", {}, "unexpected symbol"),
+    ],
+)
+def test_faults_are_named(frame, formula, options, message):
+    with pytest.raises(ps.StatisticsError, match=message):
+        ps.stats.glmm(formula, frame.assign(side=np.where(frame.x > 0, "a", "b")), **options)
+
+
+def test_no_convergence_is_a_flag_and_a_warning(frame):
+    with pytest.warns(RWarning) as caught:
+        fit = ps.stats.glmm("x ~ copy + (1|site)", frame.assign(copy=frame.x).head(50))
+    assert any("did not converge" in str(each.message) for each in caught)
+    assert not fit.converged
+    assert "NOT CONVERGED" in repr(fit)
+
+
+def test_likelihood_ratio_test(frame):
+    fits = [ps.stats.glmm(formula, frame) for formula in ("gaussian ~ x", "gaussian ~ 1")]
+    expected = -len(frame) * np.log(1 - frame.x.corr(frame.gaussian) ** 2)
+    assert ps.stats.compare(*fits).chi_square[1] == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_ecologists_function_is_callable_by_name(tmp_path):
+    shutil.copytree(ROOT / "R", tmp_path / "R")
+    write_text(
+        tmp_path / "R/functions/mine.R",
+        "site_means <- function(table, by) aggregate(table['y'], table[by], mean)",
+    )
+    means = ps.stats.call(
+        "site_means",
+        pd.DataFrame({"site": list("aab"), "y": [1, 2, 4]}),
+        by="site",
+        r_scripts=tmp_path / "R",
+    )
+    assert means.to_dict("list") == {"site": ["a", "b"], "y": [1.5, 4]}
+
+
+def test_r_and_python_draw_covers_in_the_same_colours():
+    assert ps.stats.call("get", "cover_colours") == COVER_COLOURS
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_rscript_gives_what_python_gives(tmp_path, suffix):
+    pixels = ps.stats.call(
+        "eval",
+        ps.stats.call(
+            "parse",
+            text=(ROOT / "tests/testthat/helper-maps.R").read_text()
+            + "simulated_maps(sites = 8, side = 9)",
+        ),
+    )
+    getattr(pixels, f"to_{suffix}")(tmp_path / f"pixels.{suffix}", index=False)
+    subprocess.run(
+        ["Rscript", ROOT / "R/run.R", f"pixels.{suffix}", "from r"],
+        cwd=tmp_path,
+        check=True,
+        capture_output=True,
+    )
+    run = polliscape("glmm", f"pixels.{suffix}", "--seed", 1, "--out", "python", cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    for name in ("coefficients", "diagnostics", "effects", "summary"):
+        ours, theirs = (
+            pd.read_csv(tmp_path / folder / f"{name}.csv") for folder in ("python", "from r")
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=1e-4, atol=1e-5)
+
+
+def test_the_paper_preset_repeats_the_published_fit(shared, tmp_path):
+    with zipfile.ZipFile(shared / "data" / CROPPOL.name) as archive:
+        table = archive.extract(f"{CROPPOL_FOLDER}df_features_visualization.csv", tmp_path)
+    run = polliscape("glmm", table, "--preset", "paper", "--out", tmp_path / "out")
+    assert run.returncode == 0, run.stderr
+    ours, theirs = (
+        pd.read_csv(path).set_index(["component", "term"])[["estimate", "std_error"]]
+        for path in (
+            tmp_path / "out/coefficients.csv",
+            shared / "reference/glmm/paper_coefficients.csv",
+        )
+    )
+    pd.testing.assert_frame_equal(ours, theirs, atol=0.005, rtol=0)
+    assert pd.read_csv(tmp_path / "out/summary.csv").aic[0] == pytest.approx(18763.6, abs=0.05)

@@ -1,0 +1,338 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import read_raster, write_raster
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
+from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
+from scipy.stats import spearmanr
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor
+
+import polliscape as ps
+from polliscape.datasets.croppol import load_croppol
+from polliscape.explain.attributions import grad_cam, integrated_gradients
+from polliscape.explain.pixels import pixel_table
+from polliscape.io.cover import COVERS
+from polliscape.io.patches import cut_patches
+from polliscape.io.points import Points
+from polliscape.io.sites import Sites
+from polliscape.visitation import training
+from polliscape.visitation.evaluation import MEAN, hold_out, pooled, score
+from polliscape.visitation.localities import group_folds
+from polliscape.visitation.regressors import Trees, _whiten
+
+GRASS = COVERS.index("Grass")
+
+
+def random_cover(generator, shape):
+    noise = gaussian_filter(generator.normal(size=shape), 3, axes=(-2, -1))
+    return np.float32(100 * softmax(20 * noise, axis=-3))
+
+
+def make_sites(count, seed):
+    """Visits follow the grass near each site, and its warmth."""
+    generator = np.random.default_rng(seed)
+    patches, warmth = random_cover(generator, (count, 9, 19, 19)), generator.normal(size=count)
+    truth = patches[:, GRASS, 6:13, 6:13].mean(axis=(1, 2)) / 15 + 0.3 * warmth - 3
+    table = pd.DataFrame(
+        {"site": [f"s{at}" for at in range(count)], "study": np.arange(count) % 15, "biome": None}
+    )
+    table["log_visits"] = truth + generator.normal(0, 0.3, count)
+    return Sites(
+        table,
+        pd.DataFrame({"warmth": warmth, "crop": generator.choice(["bean", "apple"], count)}),
+        patches,
+        100.0,
+    )
+
+
+@pytest.fixture(scope="module")
+def sites():
+    return make_sites(240, 0)
+
+
+@pytest.fixture(scope="module")
+def model(sites):
+    return ps.VisitationModel.fit(sites, sites.table.study.to_numpy())
+
+
+@pytest.fixture(scope="module")
+def paper_cnn(sites):
+    return ps.VisitationCNN("paper", epochs=2, random_state=0).fit(
+        sites.patches[:4], sites.table.log_visits[:4]
+    )
+
+
+def test_the_rule_is_learnt_and_the_intervals_cover_new_sites(model):
+    new = make_sites(500, 1)
+    predicted = model.predict(new.patches, new.covariates)
+    assert spearmanr(predicted.visits_per_minute, new.table.log_visits)[0] > 0.7
+    assert (
+        0.85
+        <= np.exp(new.table.log_visits).between(predicted.low_90, predicted.high_90).mean()
+        <= 0.95
+    )
+    assert predicted.unfamiliar.mean() < 0.1
+
+
+def test_wild_inputs_are_flagged_and_not_extrapolated(model, sites):
+    all_water = np.zeros((1, 9, 19, 19))
+    all_water[:, COVERS.index("Permanent Water")] = 100
+    wild = model.predict(
+        np.r_[sites.patches[:2], all_water],
+        pd.DataFrame({"warmth": [1e6, 0, 0], "crop": ["bean", "kiwi", "bean"]}),
+    )
+    assert wild.unfamiliar.all()
+    assert (
+        np.log(wild.visits_per_minute)
+        .between(sites.table.log_visits.min() - 1, sites.table.log_visits.max())
+        .all()
+    )
+
+
+def test_a_shuffled_response_shows_no_skill(sites):
+    shuffled = replace(
+        sites,
+        table=sites.table.assign(
+            log_visits=np.random.default_rng(0).permutation(sites.table.log_visits)
+        ),
+    )
+    groups, cnn = sites.table.study.to_numpy(), ps.VisitationCNN(random_state=0)
+    folds = [
+        hold_out(shuffled, groups, group_folds(groups, 3, 0) == fold, cnn) for fold in range(3)
+    ]
+    scores = score(shuffled.table, groups, [pooled(folds)])
+    assert (scores.spearman < 0.15).all()
+    assert (scores.rmse_ratio > 0.98).all()
+
+
+def test_held_out_responses_cannot_reach_the_predictions(sites):
+    groups, cnn = sites.table.study.to_numpy(), ps.VisitationCNN(epochs=3, random_state=0)
+    held, baseline = groups < 4, pd.DataFrame({"line": sites.covariates.warmth})
+    altered = replace(
+        sites, table=sites.table.assign(log_visits=sites.table.log_visits + 50 * held)
+    )
+    first, second = (
+        hold_out(each, groups, held, cnn, baseline).log_visits for each in (sites, altered)
+    )
+    pd.testing.assert_frame_equal(first, second)
+
+
+def test_scores_by_hand(sites):
+    y, groups = sites.table.log_visits, sites.table.study.to_numpy()
+    predicted = pd.DataFrame({"offset": y + 10 * groups, "reversed": -y, MEAN: y.mean()})
+    scores = score(sites.table, groups, [predicted], pd.DataFrame({"reversed": y})).set_index(
+        "model"
+    )
+    assert scores.spearman["offset"] == pytest.approx(spearmanr(predicted.offset, y)[0])
+    assert scores.within_study.tolist() == pytest.approx([1, 1, 0])  # a baseline is ranked as it is
+    assert scores.mae["offset"] == pytest.approx(70)
+    assert scores.rmse_ratio["offset"] == pytest.approx(
+        np.sqrt(np.mean((10 * groups) ** 2)) / y.std(ddof=0)
+    )
+    assert (
+        scores.mae_low["offset"] < 55 < 85 < scores.mae_high["offset"]
+    )  # localities, not sites, are resampled
+
+
+def test_the_default_network_ignores_turns_mirrors_and_the_unit(model, sites):
+    expected = model.cnn.predict(sites.patches)
+    for same in (np.rot90(sites.patches, 1, (2, 3)), sites.patches[..., ::-1], sites.patches / 100):
+        np.testing.assert_allclose(model.cnn.predict(same), expected, atol=1e-4)
+    with pytest.raises(ps.InputError, match="shape"):
+        model.cnn.predict(sites.patches[:, :8])
+
+
+def test_saved_models_predict_the_same(model, sites, tmp_path):
+    model.save(tmp_path / "a.safetensors")
+    loaded = ps.VisitationModel.load(tmp_path / "a.safetensors")
+    pd.testing.assert_frame_equal(
+        loaded.predict(sites.patches, sites.covariates),
+        model.predict(sites.patches, sites.covariates),
+    )
+    model.cnn.save(tmp_path / "b.safetensors")
+    np.testing.assert_array_equal(
+        ps.VisitationCNN.load(tmp_path / "b.safetensors").predict(sites.patches),
+        model.cnn.predict(sites.patches),
+    )
+    with pytest.raises(ps.InputError, match="found polliscape-cnn"):
+        ps.VisitationModel.load(tmp_path / "b.safetensors")
+
+
+def test_the_paper_preset(paper_cnn, sites, tmp_path):
+    shapes = [
+        tuple(weights.shape) for weights in paper_cnn.network_.parameters() if weights.ndim > 1
+    ]
+    assert shapes == [
+        *(
+            (after, before, 3, 3)
+            for before, after in zip(
+                (9, 16, 32, 64, 128, 256), (16, 32, 64, 128, 256, 512), strict=True
+            )
+        ),
+        (1, 512 * 361),
+    ]
+    few = sites[np.arange(6)]
+    model = ps.VisitationModel.fit(
+        few, np.arange(6) % 3, ps.VisitationCNN("paper", epochs=1, random_state=0)
+    )
+    model.save(tmp_path / "a.safetensors")
+    predicted = ps.VisitationModel.load(tmp_path / "a.safetensors").predict_log(
+        few.patches, few.covariates
+    )
+    assert list(predicted) == ["CNN", "Bayesian ridge", "Ensemble"]
+    pd.testing.assert_frame_equal(predicted, model.predict_log(few.patches, few.covariates))
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_interrupted_training_resumes_to_the_same_weights(sites, tmp_path, monkeypatch, preset):
+    monkeypatch.setattr(training, "CHECKPOINT_EVERY_S", 0)
+    data, seen = (sites.patches[:3], sites.table.log_visits[:3]), []
+    cnn = ps.VisitationCNN(preset, epochs=4, random_state=0, checkpoint_dir=tmp_path)
+
+    def interrupt(done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        clone(cnn).fit(*data, on_epoch=interrupt)
+    resumed = clone(cnn).fit(*data, on_epoch=lambda done, total: seen.append(done))
+    assert seen == [3, 4]
+    np.testing.assert_allclose(
+        resumed.predict(data[0]),
+        cnn.set_params(checkpoint_dir=None).fit(*data).predict(data[0]),
+        rtol=1e-5,
+    )
+
+
+def test_a_map_equals_prediction_patch_by_patch(model, paper_cnn, tmp_path):
+    percent = random_cover(np.random.default_rng(2), (9, 30, 40))
+    percent[:, 3:6, 3:6] = np.nan
+    cover = ps.CoverMap.open(
+        [write_raster(tmp_path / "cover.tif", percent, cell=100, names=COVERS)]
+    )
+    mapped = np.log(
+        read_raster(ps.map_visitation(model, cover, ps.Destination(tmp_path, tile_side=16)))
+    )
+    rows, columns = np.indices((30, 40)).reshape(2, -1)
+    patches = cut_patches(
+        cover, Points(*cover.grid.coordinates(rows + 0.5, columns + 0.5), cover.grid.crs), 100
+    )
+    np.testing.assert_allclose(
+        mapped, model.cnn.predict(patches).reshape(30, 40) + 0 * percent[0], atol=1e-4
+    )
+    np.testing.assert_allclose(
+        paper_cnn.predict_windows(percent[:, 8:28, :21])[1, 2],
+        paper_cnn.predict(percent[None, :, 9:28, 2:21]),
+        rtol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("which", ["default", "paper"])
+def test_batched_grad_cam_equals_one_by_hooks(which, model, paper_cnn, sites):
+    cnn = model.cnn if which == "default" else paper_cnn
+    network, patches, seen, expected = cnn.network_, cnn.tensor(sites.patches[:3]), {}, []
+
+    def keep(module, inputs, output):
+        seen["maps"] = output.detach()
+        output.register_hook(lambda gradient: seen.update(gradient=gradient))
+
+    with network.last_convolution.register_forward_hook(keep):
+        for patch in patches:
+            network(patch[None]).backward()
+            heat = (
+                torch.stack(
+                    [
+                        each * slope.mean()
+                        for each, slope in zip(seen["maps"][0], seen["gradient"][0], strict=True)
+                    ]
+                )
+                .mean(0)
+                .relu()
+                .cpu()
+            )
+            expected.append((heat / heat.max().clamp(min=1e-30)).numpy())
+    assert np.max(expected) == 1
+    np.testing.assert_allclose(grad_cam(network, patches), expected, atol=1e-4)
+
+
+def test_explanations_find_the_grass(model, sites):
+    cnn, some = model.cnn, sites[np.arange(40)]
+    average = cnn.tensor(cnn.mean_cover_[:, None, None])
+    total = integrated_gradients(cnn.network_, cnn.tensor(some.patches), average).sum(
+        axis=(1, 2, 3)
+    )
+    np.testing.assert_allclose(
+        total,
+        cnn.predict(some.patches) - cnn.predict(average.expand(1, 9, 19, 19).cpu().numpy()),
+        atol=0.01,
+    )
+    explanation = ps.explain_sites(cnn, some)
+    assert explanation.pixels.groupby("cover").importance.mean().idxmax() == "Grass"
+    assert (
+        explanation.attributions.attribution.abs()
+        .groupby(explanation.attributions.cover)
+        .mean()
+        .idxmax()
+        == "Grass"
+    )
+    assert explanation.deletion.by_importance.mean() > explanation.deletion.at_random.mean() + 0.1
+
+
+def test_pixel_table_on_a_patch_that_is_not_symmetric():
+    patches, importance = np.zeros((2, 9, 19, 19)), np.zeros((2, 19, 19))
+    patches[:, COVERS.index("Crops")], patches[:, COVERS.index("Tree"), 0, 5:] = 40, 60
+    importance[:, [0, 0, 1, 7], [5, 6, 7, 0]] = 0.5, 1, 0.2, 0.3  # the third joins by a corner
+    table = pixel_table(["a", "b"], patches, importance, 100).set_index(["site", "row", "column"])
+    assert table.loc["b", 0, 5].tolist() == [0.5, "Tree", 100 * np.hypot(9, 4), 1, 3, "Tree"]
+    assert table.loc["b", 7, 0].tolist() == [0.3, "Crops", 100 * np.hypot(2, 9), 2, 1, "Crops"]
+    assert table.loc["a", 5, 0].cover == "Crops"
+    assert (
+        table[table.importance == 0][["cluster", "cluster_pixels", "cluster_cover"]]
+        .isna()
+        .all(axis=None)
+    )
+
+
+@given(st.integers(0, 999))
+def test_localities_equal_a_brute_force_search(seed):
+    generator = np.random.default_rng(seed)
+    sites = pd.DataFrame(
+        {
+            "longitude": generator.uniform(0, 3, 300),
+            "latitude": generator.uniform(0, 2, 300),
+            "study": generator.integers(0, 2000, 300),
+        }
+    )
+    x, y, study = sites.to_numpy().T
+    apart_m = 111_195 * np.hypot(
+        (x[:, None] - x) * np.cos(np.radians((y[:, None] + y) / 2)), y[:, None] - y
+    )
+    expected = connected_components((apart_m <= 10_000) | (study[:, None] == study))[1]
+    np.testing.assert_array_equal(ps.find_localities(sites), pd.factorize(expected)[0])
+
+
+def test_stored_trees_and_whitening_match_their_definitions():
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(60, 4)), generator.normal(size=60)
+    forest = ExtraTreesRegressor(5, min_samples_leaf=3, random_state=0).fit(x, y)
+    np.testing.assert_allclose(Trees.from_forest(forest).predict(x), forest.predict(x))
+    studies = generator.integers(0, 12, 60)
+    covariance = np.eye(60) + sum(0.5 * (each[:, None] == each) for each in (studies, studies // 4))
+    whitened = _whiten(x, studies, studies // 4)
+    np.testing.assert_allclose(whitened.T @ whitened, x.T @ np.linalg.solve(covariance, x))
+
+
+def test_croppol_is_as_published(shared):
+    sites = load_croppol(paper=True)
+    assert sites.patches.shape == (987, 9, 19, 19)
+    assert ps.find_localities(sites.table).max() + 1 == 49
+    complete, is_test = sites.covariates.notna().all(axis=1), sites.table.published_fold == "test"
+    assert (complete.sum(), is_test.sum(), (complete & is_test).sum()) == (940, 170, 150)
+    assert sites.covariates.shape[1] - 1 + sites.covariates.biome.nunique() == 22

@@ -1,0 +1,93 @@
+settings <- analysis_settings()
+prepared <- prepare_pixels(simulated_maps(sites = 45, slope = -0.4, tree = 0.8), settings)
+data <- prepared$data
+model <- fit_importance(data, settings)
+
+test_that("the model recovers simulated effects", {
+  cond <- glmmTMB::fixef(model)$cond
+  expect_true(has_converged(model))
+  truth <- c(coverTree = 0.8, `distance:coverCrops` = -0.4, `distance:coverTree` = -0.4)
+  expect_lt(max(abs(cond[names(truth)] - truth)), 0.06)
+  expect_lt(abs(glmmTMB::fixef(model)$zi[[1]] + 0.5), 0.1)
+})
+
+test_that("the quick route gives what a plain glmmTMB() call gives", {
+  plain <- glmmTMB::glmmTMB(settings$formula, data, glmmTMB::beta_family(), settings$zero_formula)
+  expect_lt(model$fit$evaluations[[2]], plain$fit$evaluations[[2]])
+  expect_equal(summary(model)$coefficients$cond, summary(plain)$coefficients$cond, tolerance = 2e-3)
+  expect_equal(stats::AIC(model), stats::AIC(plain), tolerance = 1e-7)
+  expect_equal(stats::predict(model, data[1:9, ]), stats::predict(plain, data[1:9, ]),
+    tolerance = 1e-4
+  )
+})
+
+test_that("what stands in for a zero pixel's cluster cannot affect an estimate", {
+  altered <- data
+  altered$cluster_size[data$importance == 0] <- 3
+  expect_equal(glmmTMB::fixef(fit_importance(altered, settings)), glmmTMB::fixef(model),
+    tolerance = 1e-3
+  )
+})
+
+test_that("tables with no zeros or with one cover fit", {
+  maps <- simulated_maps(sites = 8, slope = -0.4)
+  maps <- transform(maps[maps$importance > 0, ], cover = "Tree", cluster_cover = "Tree")
+  tables <- analyse_importance(maps, tempfile())
+  expect_equal(tables$coefficients$term, c("(Intercept)", "distance", "cluster_size"))
+  expect_equal(unique(tables$effects$cover), "Tree")
+})
+
+test_that("a cover that is never zero still gets a finite estimate", {
+  maps <- simulated_maps(sites = 8)
+  maps <- prepare_pixels(maps[maps$importance > 0 | maps$cover == "Crops", ], settings)$data
+  fit <- fit_importance(maps, settings)
+  expect_true(has_converged(fit))
+  expect_gt(glmmTMB::fixef(fit)$zi[["coverTree"]], -15)
+})
+
+test_that("curves and bands are those of ggeffects", {
+  terms <- c("distance [-1, 0, 1]", "cover")
+  ours <- effect_curves(model, terms)
+  for (type in c("fixed", "zi_prob")) {
+    theirs <- as.data.frame(ggeffects::ggpredict(model, terms, type = type, verbose = FALSE))
+    curve <- ours[ours$curve == curve_labels[[if (type == "fixed") 1 else 2]], ]
+    curve <- curve[order(curve$distance, curve$cover), ]
+    expect_equal(curve$predicted, theirs$predicted, tolerance = 1e-6)
+    expect_equal(curve$conf_high, theirs$conf.high, tolerance = 1e-3)
+  }
+  curves <- importance_curves(model, prepared, fixed_covariance(model))
+  expect_equal(range(curves$distance_m, na.rm = TRUE), range(data$distance_m), tolerance = 1e-6)
+})
+
+test_that("residuals are those of DHARMa, and spatial noise shows in them", {
+  ours <- simulated_residuals(model, 60)
+  theirs <- DHARMa::simulateResiduals(model, 60)
+  positive <- data$importance > 0
+  expect_gt(stats::cor(ours$scaledResiduals[positive], theirs$scaledResiduals[positive]), 0.9)
+  expect_lt(abs(spatial_autocorrelation(ours, data)$statistic), 0.03)
+
+  noisy <- prepare_pixels(simulated_maps(sites = 15, smooth = 1), settings)$data
+  residuals <- simulated_residuals(fit_importance(noisy, settings), 60)
+  expect_lt(spatial_autocorrelation(residuals, noisy)$p_value, 0.01)
+})
+
+test_that("the clustered covariance is glmmTMB's sandwich", {
+  noisy <- prepare_pixels(simulated_maps(sites = 25, smooth = 0.5), settings)$data
+  fit <- fit_model(importance ~ distance + cover + (1 | site), noisy, "beta", ~distance)
+  ours <- sqrt(diag(clustered_covariance(fit, noisy$site, at_least_model = FALSE)))
+  theirs <- sqrt(diag(glmmTMB::vcovHC(fit, full = TRUE)))[seq_along(ours)]
+  expect_equal(unname(ours / theirs), rep(1, 5), tolerance = 0.06)
+})
+
+test_that("with spatial noise and no effect, clustered intervals cover zero as they claim", {
+  covers <- vapply(1:30, function(seed) {
+    noisy <- prepare_pixels(simulated_maps(20, 9, smooth = 0.7, seed = seed), settings)$data
+    fit <- fit_importance(noisy, settings)
+    table <- coefficient_table(fit, clustered_covariance(fit, noisy$site))
+    table <- table[grepl("^distance|^cover", table$term), ]
+    c(own = mean(table$p_value > 0.05), clustered = mean(table$clustered_p_value > 0.05))
+  }, numeric(2))
+  expect_lt(mean(covers["own", ]), 0.9)
+  expect_gt(mean(covers["clustered", ]), 0.91)
+  expect_lt(mean(covers["clustered", ]), 0.995)
+})

@@ -1,0 +1,39 @@
+settings <- analysis_settings()
+
+test_that("exact ones and covers that are seldom above 0 are left out and counted", {
+  maps <- simulated_maps(sites = 10)
+  maps$importance[which(maps$importance > 0)[1:7]] <- 1
+  maps$cover[which(maps$importance == 0)[1:40]] <- "Bare"
+  prepared <- prepare_pixels(maps, settings)
+  expect_equal(prepared$left_out$pixels, c(7, 40))
+  expect_equal(levels(prepared$data$cover), c("Crops", "Tree"))
+  expect_equal(prepared$pixel_size_m, 100)
+})
+
+test_that("faults in a table are named", {
+  maps <- simulated_maps(sites = 6)
+  expect_error(prepare_pixels(maps[-1], settings), "lacks the columns row")
+  expect_error(prepare_pixels(transform(maps, importance = 0), settings), "nothing to model")
+  expect_error(prepare_pixels(transform(maps, importance = 2), settings), "not from 0 to 1")
+  expect_error(prepare_pixels(rbind(maps, maps), settings), "twice")
+})
+
+test_that("the published table's transposed join is mended, unless the paper is asked for", {
+  table <- expand.grid(x = 0:18, y = 0:18, site = 1)
+  table$land_cover <- ifelse(table$x == 3 & table$y == 0, "Tree", "Crops")
+  table$grad_cam_value <- 0.5 * (table$x == 0 & table$y == 3)
+  table$cluster_label <- as.integer(table$grad_cam_value > 0)
+  important <- table$grad_cam_value > 0
+  expect_equal(from_published_table(table, FALSE)$cover[important], "Tree")
+  expect_equal(from_published_table(table, TRUE)$cover[important], "Crops")
+})
+
+test_that("a table from a spreadsheet reads as the clean one", {
+  maps <- simulated_maps(sites = 2)
+  clean <- tempfile(fileext = ".csv")
+  saved <- tempfile(fileext = ".csv")
+  utils::write.csv(maps, clean, row.names = FALSE)
+  utils::write.csv2(stats::setNames(maps, toupper(names(maps))), saved, row.names = FALSE, na = "")
+  writeLines(c(paste0("\ufeff", readLines(saved)[1]), readLines(saved)[-1], ";;;;;;;"), saved)
+  expect_equal(read_pixel_table(saved), read_pixel_table(clean))
+})
