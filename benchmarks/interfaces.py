@@ -67,10 +67,7 @@ def sweep(folder: Path, size: str) -> Iterator[dict[str, Any]]:
         "glmm": ["glmm", pixels],
     }
     for name, arguments in commands.items():
-        if size == "large" and name in (
-            "service",
-            "map",
-        ):  # rasters are scaled in their own benchmarks
+        if size == "large" and name in ("service", "map"):  # rasters have their own benchmarks
             continue
         command_s, peak_mb = process(POLLISCAPE, *arguments, "--out", folder / name)
         row = {"size": size, "work": name, "command_s": command_s, "peak_mb": peak_mb}

@@ -1,8 +1,12 @@
 import json
 import os
+import resource
 import signal
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -340,3 +344,26 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same(inputs, tmp_path):
             assert workers.map(abs, [-1, -2]) == [1, 2]
     assert killed_mid_run == [True]
     assert_same(expected, found)
+
+
+@pytest.mark.parametrize("limit_bytes", [400, 5000])
+def test_a_full_disk_is_an_error_and_leaves_earlier_results(inputs, tmp_path, limit_bytes):
+    del inputs["farms"]
+    before = rasters(result := ps.lonsdorf(**inputs, out=tmp_path / "out"))
+    options = [part for name, path in inputs.items() for part in (f"--{name}", path)]
+    run = subprocess.run(
+        [
+            Path(sys.executable).with_name("polliscape"),
+            "lonsdorf",
+            *options,
+            "--out",
+            tmp_path / "out",
+        ],
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limit_bytes)),
+    )
+    assert run.returncode == 1
+    assert "Is the disk full?" in run.stderr
+    np.testing.assert_equal(rasters(result), before)

@@ -232,3 +232,20 @@ def test_rasters_are_predicted_by_name_and_by_elapid(tmp_path):
     )
     elapid.apply_model_to_rasters(model, paths, str(tmp_path / "theirs.tif"), quiet=True)
     np.testing.assert_allclose(read_raster(tmp_path / "theirs.tif"), expected, atol=1e-6)
+
+
+def test_classes_of_a_lambdas_model_are_not_interpolated(tmp_path):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"heat": generator.random(400), "soil": generator.choice([1, 5], 400)})
+    y = generator.random(400) < X.soil / 10
+    ps.Maxent("l").fit(X.astype({"soil": "category"}), y).to_lambdas(tmp_path / "model.lambdas")
+    model = ps.Maxent.from_lambdas(tmp_path / "model.lambdas")
+    soil = np.array([[1.0, 5], [5, 1]])
+    paths = [
+        write_raster(tmp_path / "heat.tif", np.full((4, 4), 0.5)),
+        write_raster(tmp_path / "soil.tif", soil, cell=2000),
+    ]
+    fine = pd.DataFrame({"heat": 0.5, "soil": soil.repeat(2, 0).repeat(2, 1).ravel()})
+    found = read_raster(ps.predict_raster(model, paths, tmp_path / "out.tif"))
+    np.testing.assert_allclose(found.ravel(), model.predict(fine), atol=1e-6)
+    assert np.ptp(found) > 0.1

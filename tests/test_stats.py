@@ -199,6 +199,8 @@ def test_an_ecologists_function_is_callable_by_name(tmp_path):
         tmp_path / "R/functions/mine.R",
         "site_means <- function(table, by) aggregate(table['y'], table[by], mean)",
     )
+    write_text(tmp_path / "R/analysis.R", "twice <- function(x) 2 * x\nresult <- stop('ran')")
+    assert ps.stats.call("twice", 4, r_scripts=tmp_path / "R") == 8
     means = ps.stats.call(
         "site_means",
         pd.DataFrame({"site": list("aab"), "y": [1, 2, 4]}),

@@ -211,25 +211,28 @@ def test_interrupted_training_resumes_to_the_same_weights(sites, tmp_path, monke
     )
 
 
-def test_a_map_equals_prediction_patch_by_patch(model, paper_cnn, tmp_path):
+@pytest.mark.parametrize("cell_m", [100, 70])
+def test_a_map_equals_prediction_patch_by_patch(model, tmp_path, cell_m):
     percent = random_cover(np.random.default_rng(2), (9, 30, 40))
     percent[:, 3:6, 3:6] = np.nan
     cover = ps.CoverMap.open(
-        [write_raster(tmp_path / "cover.tif", percent, cell=100, names=COVERS)]
+        [write_raster(tmp_path / "cover.tif", percent, cell=cell_m, names=COVERS)]
     )
-    mapped = np.log(
-        read_raster(ps.map_visitation(model, cover, ps.Destination(tmp_path, tile_side=16)))
-    )
-    rows, columns = np.indices((30, 40)).reshape(2, -1)
+    path = ps.map_visitation(model, cover, ps.Destination(tmp_path, tile_side=16))
+    grid = ps.Layer(path).grid
+    rows, columns = np.indices(grid.shape).reshape(2, -1)
     patches = cut_patches(
-        cover, Points(*cover.grid.coordinates(rows + 0.5, columns + 0.5), cover.grid.crs), 100
+        cover, Points(*grid.coordinates(rows + 0.5, columns + 0.5), grid.crs), 100
     )
+    expected = model.cnn.predict(patches) + 0 * patches[:, 0, 9, 9]
+    np.testing.assert_allclose(np.log(read_raster(path)).ravel(), expected, atol=1e-4)
+
+
+def test_the_paper_network_maps_window_by_window(paper_cnn):
+    percent = random_cover(np.random.default_rng(2), (9, 20, 21))
     np.testing.assert_allclose(
-        mapped, model.cnn.predict(patches).reshape(30, 40) + 0 * percent[0], atol=1e-4
-    )
-    np.testing.assert_allclose(
-        paper_cnn.predict_windows(percent[:, 8:28, :21])[1, 2],
-        paper_cnn.predict(percent[None, :, 9:28, 2:21]),
+        paper_cnn.predict_windows(percent)[1, 2],
+        paper_cnn.predict(percent[None, :, 1:, 2:]),
         rtol=1e-4,
     )
 

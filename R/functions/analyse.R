@@ -3,7 +3,7 @@
 # Saves the model and the figures in `out_dir`, and returns the tables.
 analyse_importance <- function(pixels, out_dir, preset = "default", seed = 1) {
   settings <- analysis_settings(preset)
-  note <- if (isTRUE(any(as.logical(pixels$simulated)))) "Simulated data"
+  note <- if (is_simulated(pixels)) "Simulated data"
   prepared <- prepare_pixels(pixels, settings)
   data <- prepared$data
   dir.create(out_dir, recursive = TRUE, showWarnings = FALSE)
@@ -45,6 +45,8 @@ analyse_importance <- function(pixels, out_dir, preset = "default", seed = 1) {
     effects = curves %||% data.frame(term = character())
   )
 }
+
+is_simulated <- function(pixels) isTRUE(any(as.logical(pixels$simulated)))
 
 # Every simulation of every pixel is held in memory, so very large tables get fewer.
 simulations_for <- function(pixels) max(50, min(residual_simulations, 3e7 %/% pixels))

@@ -21,12 +21,13 @@ read_pixel_table <- function(path) {
   table
 }
 
-write_tables <- function(tables, out_dir) {
+write_tables <- function(tables, out_dir, simulated) {
   # A leading quote stops a spreadsheet from running a name as a formula.
   as_text <- function(values) if (is.character(values)) sub("^([=+@-])", "'\\1", values) else values
   for (name in names(tables)) {
-    path <- file.path(out_dir, paste0(name, ".csv"))
-    utils::write.csv(list2DF(lapply(tables[[name]], as_text)), path, row.names = FALSE, na = "")
+    table <- list2DF(lapply(tables[[name]], as_text))
+    if (simulated) table$simulated <- rep(TRUE, nrow(table))
+    utils::write.csv(table, file.path(out_dir, paste0(name, ".csv")), row.names = FALSE, na = "")
   }
 }
 
@@ -37,15 +38,20 @@ run_analysis <- function(path, out_dir = "glmm-results", preset = "default") {
   if (length(present) > 0 && !marker %in% present) {
     stop(out_dir, " holds other files. Choose a new or an empty folder.", call. = FALSE)
   }
-  # Written aside first, so that a failure leaves earlier results as they were.
-  draft <- tempfile()
+  # Written aside first, so that a failure or a full disk leaves earlier results as they were.
+  draft <- tempfile(".draft-", dirname(out_dir))
   on.exit(unlink(draft, recursive = TRUE))
-  tables <- analyse_importance(read_pixel_table(path), draft, preset)
-  write_tables(tables, draft)
-  dir.create(out_dir, recursive = TRUE, showWarnings = FALSE)
-  if (marker %in% present) unlink(file.path(out_dir, readLines(file.path(out_dir, marker))))
-  writeLines(list.files(draft), file.path(out_dir, marker))
-  stopifnot(file.copy(list.files(draft, full.names = TRUE), out_dir))
+  pixels <- read_pixel_table(path)
+  tables <- analyse_importance(pixels, draft, preset)
+  write_tables(tables, draft, is_simulated(pixels))
+  files <- list.files(draft)
+  writeLines(files, file.path(draft, marker))
+  dir.create(out_dir, showWarnings = FALSE)
+  if (marker %in% present) {
+    earlier <- intersect(readLines(file.path(out_dir, marker)), present)
+    file.remove(file.path(out_dir, setdiff(earlier, files)))
+  }
+  stopifnot(file.rename(file.path(draft, c(marker, files)), file.path(out_dir, c(marker, files))))
   message("Results are in ", normalizePath(out_dir))
   invisible(tables)
 }

@@ -22,6 +22,7 @@ class RObject:
 @dataclass(frozen=True)
 class Request:
     scripts: dict[str, str]  # path: text
+    functions_from: dict[str, str]  # scripts of which only the function definitions are run
     function: str
     arguments: list[tuple[str, Any]]  # a name of "" is positional
 

@@ -78,18 +78,21 @@ class RSession:
         keywords: Mapping[str, Any] | None = None,
         *,
         scripts: Iterable[Path] = (),
+        functions_from: Iterable[Path] = (),
         timeout_s: float | None = None,
     ) -> Any:
         """Call an R function by name, as defined by `scripts` or by R itself.
 
         Tables arrive as data frames, dicts as named lists, and lists of scalars as vectors. The
         same holds on the way back; any other R value returns as an `RObject`. Scripts are read at
-        each call, so an edit takes effect at once.
+        each call, so an edit takes effect at once. From the scripts in `functions_from`, only the
+        function definitions and `library()` calls are run.
         """
         converter = Converter()
         named = [*(("", value) for value in arguments), *(keywords or {}).items()]
         request = Request(
-            {str(path): path.read_text(encoding="utf-8-sig") for path in scripts},
+            _texts(scripts),
+            _texts(functions_from),
             function,
             [(name, converter.to_r(value)) for name, value in named],
         )
@@ -138,3 +141,8 @@ class RSession:
         if self._worker:  # it is the parent's
             self._worker.channel.close()
         self._forget_worker()
+
+
+def _texts(paths: Iterable[Path]) -> dict[str, str]:
+    # A stray byte in a comment need not stop anything, and R names any that is in code.
+    return {str(path): path.read_text(encoding="utf-8-sig", errors="replace") for path in paths}

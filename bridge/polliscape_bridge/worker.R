@@ -14,12 +14,21 @@ export_table <- function(table, address) {
   arrow::as_record_batch_reader(table)$export_to_c(address)
 }
 
+is_definition <- function(code) {
+  calls <- function(code, names) is.call(code) && deparse1(code[[1]]) %in% names
+  calls(code, "library") || (calls(code, c("<-", "=")) && calls(code[[3]], "function"))
+}
+
 # An environment holding what the scripts define. They are run again only when they change.
 script_environment <- function(scripts) {
   if (!identical(scripts, loaded$scripts)) {
     definitions <- new.env(parent = globalenv())
-    for (path in names(scripts)) {
-      code <- parse(text = scripts[[path]], srcfile = path, keep.source = FALSE, encoding = "UTF-8")
+    parsed <- function(texts) {
+      unlist(Map(function(text, path) {
+        as.list(parse(text = text, srcfile = path, keep.source = FALSE, encoding = "UTF-8"))
+      }, texts, names(texts)), use.names = FALSE)
+    }
+    for (code in c(Filter(is_definition, parsed(scripts$functions)), parsed(scripts$whole))) {
       eval(code, definitions)
     }
     loaded$definitions <- definitions

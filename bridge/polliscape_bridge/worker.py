@@ -33,7 +33,9 @@ class EmbeddedR:
         try:
             arguments = self._list([(name, self._to_r(value)) for name, value in request.arguments])
             outcome = self._helpers["run_request"](
-                self._to_r(request.scripts), request.function, arguments
+                self._to_r({"whole": request.scripts, "functions": request.functions_from}),
+                request.function,
+                arguments,
             )
             value, warnings, error, missing_package = map(self._from_r, outcome)
         except BridgeError as failure:

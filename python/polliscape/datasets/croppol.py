@@ -11,8 +11,8 @@ import pandas as pd
 from polliscape.datasets.sources import CROPPOL, CROPPOL_FOLDER, fetch
 from polliscape.errors import MissingDataError
 from polliscape.io.cover import COVERS, PATCH_PIXELS
-from polliscape.io.patches import shrink_to_patch
-from polliscape.io.sites import DEFAULT_PIXEL_SIZE_M, Sites
+from polliscape.io.patches import PAPER_PIXEL_SIZE_M, shrink_to_patch
+from polliscape.io.sites import Sites
 from polliscape.io.tables import header_key
 
 _PATCHES_SHA256 = "c51e59fbc0b6d97937616097a9d65d6fa9c77e69a0e063b2c4f7866645fe790e"
@@ -92,7 +92,7 @@ def load_croppol(*, paper: bool = False) -> Sites:
     kept = [*names.values(), "longitude", "latitude", "biome", "activity", "published_fold"]
     dropped = {"no visit rate": len(rows) - len(sites)}
     return Sites(
-        sites.rename(columns=names)[kept], covariates, patches, DEFAULT_PIXEL_SIZE_M, dropped
+        sites.rename(columns=names)[kept], covariates, patches, PAPER_PIXEL_SIZE_M, dropped
     )
 
 

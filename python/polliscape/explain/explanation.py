@@ -16,9 +16,8 @@ from polliscape.io.sites import Sites
 @dataclass(frozen=True)
 class Explanation:
     pixels: pd.DataFrame
-    attributions: (
-        pd.DataFrame
-    )  # site, cover, percent, attribution (in log visits, against average cover)
+    # site, cover, percent, attribution (in log visits, against average cover)
+    attributions: pd.DataFrame
     deletion: pd.DataFrame  # site, share, by_importance, at_random
 
     @classmethod

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from itertools import product
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import rasterio
@@ -45,14 +46,32 @@ class RasterWriter:
         with self._lock:
             self._dataset.write(layers, window=window)
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._lock:
             self._dataset.close()
+        if failure is None:
+            _require_whole(Path(self._dataset.name))
 
 
 def write_geotiff(
     path: Path, bands: Mapping[str, np.ndarray], grid: Grid, *, simulated: bool = False
 ) -> None:
     """Write named bands that are already in memory."""
-    with closing(RasterWriter(path, grid, list(bands), simulated)) as writer:
+    with RasterWriter(path, grid, list(bands), simulated) as writer:
         writer.write(np.array(list(bands.values())), grid.whole)
+
+
+def _require_whole(path: Path) -> None:
+    """GDAL writes its last blocks on closing, and a failure to do so raises nothing."""
+    file_bytes = path.stat().st_size
+    with rasterio.open(path) as dataset:
+        for band, ((row, column), _) in product(dataset.indexes, dataset.block_windows(1)):
+            offset, size = (
+                int(dataset.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", band) or 0)
+                for item in ("OFFSET", "SIZE")
+            )
+            if not size or offset + size > file_bytes:
+                raise OSError(f"{path.name} was cut short")

@@ -100,6 +100,8 @@ class Grid:
     @cached_property
     def keeps_distances(self) -> bool:
         """Whether the cell size that the projection states is true across the map."""
+        if self.crs.is_engineering:  # a local survey grid, tied to no globe
+            return True
         method = self.crs.coordinate_operation.method_name if self.crs.coordinate_operation else ""
         if not self.crs.is_projected or ("Mercator" in method and "Pseudo" in method):
             return False

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from polliscape.errors import InputError
-from polliscape.io.cover import PATCH_PIXELS, PATCH_WIDTH_M, CoverMap
+from polliscape.io.cover import CoverMap
 from polliscape.io.grid import WGS84
 from polliscape.io.occurrences import sift
-from polliscape.io.patches import cut_patches
+from polliscape.io.patches import cut_patches, default_pixel_size_m
 from polliscape.io.points import read_located_table, site_names
 from polliscape.io.tables import Table
 
 MAX_SITES = 50_000
-DEFAULT_PIXEL_SIZE_M = PATCH_WIDTH_M / PATCH_PIXELS
 _HEADERS = {
     "site": ("site", "site_id", "id"),
     "study": ("study", "study_id"),
@@ -53,7 +52,7 @@ def read_sites(
     path: str | Path,
     cover: CoverMap,
     *,
-    pixel_size_m: float = DEFAULT_PIXEL_SIZE_M,
+    pixel_size_m: float | None = None,
     covariates: Sequence[str] = (),
     categories: Sequence[str] = (),
     bee_groups: Sequence[str] = (),
@@ -99,6 +98,7 @@ def read_sites(
         index=sites.index,
     )
 
+    pixel_size_m = pixel_size_m or default_pixel_size_m(cover)
     patches = cut_patches(cover, points, pixel_size_m, table.source)
     kept, dropped = sift(
         {

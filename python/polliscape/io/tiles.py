@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,9 @@ class Destination:
     simulated: bool = False
     workers: Workers = field(default_factory=Workers)
     tile_side: int | None = None  # None lets each job choose
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder).absolute())
 
     def __truediv__(self, subfolder: str) -> "Destination":
         return replace(self, folder=self.folder / subfolder)
@@ -65,7 +68,7 @@ def map_tiles(
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES))
         writers = {
             name: stack.enter_context(
-                closing(RasterWriter(to.file(f"{name}.tif"), grid, bands, to.simulated))
+                RasterWriter(to.file(f"{name}.tif"), grid, bands, to.simulated)
             )
             for name, bands in rasters.items()
         }

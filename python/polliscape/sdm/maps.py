@@ -70,7 +70,7 @@ def predict_raster(model: Any, rasters: str | Path | Sequence[str | Path], out: 
     names = list(model.feature_names_in_ if is_named else layers)
     if absent := [name for name in names if name not in layers]:
         raise InputError(f"The rasters lack the predictors {absent}; they hold {list(layers)}.")
-    categories = getattr(model, "levels_", {})
+    categories = model.categorical_ if isinstance(model, Maxent) else ()
     used = {
         name: replace(layers[name], quantity="class") if name in categories else layers[name]
         for name in names

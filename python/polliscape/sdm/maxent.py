@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from polliscape.errors import InputError, PolliscapeWarning
 from polliscape.sdm.candidates import Candidates
-from polliscape.sdm.features import weighted_sum
+from polliscape.sdm.features import Kind, weighted_sum
 from polliscape.sdm.model_files import read_json, read_lambdas, write_json, write_lambdas
 from polliscape.sdm.penalties import FEATURE_CLASSES, automatic_classes
 from polliscape.sdm.solver import solve
@@ -144,6 +144,16 @@ class Maxent(ClassifierMixin, BaseEstimator):
         for name, value in state.items():
             setattr(self, name, value)
         return self
+
+    @property
+    def categorical_(self) -> list[Any]:
+        """The predictors whose values are classes."""
+        with_weight = self.features_["first"][self.features_["kind"] == Kind.CATEGORY]
+        return [
+            name
+            for at, name in enumerate(self.predictors_)
+            if name in self.levels_ or at in with_weight  # a .lambdas file lists no levels
+        ]
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log of the raw output; NaN where a predictor is missing."""

@@ -72,9 +72,7 @@ class Sample:
         from elapid import distance_weights
 
         weights = np.ones(len(self.xy))
-        points = self.presence_points().set_crs(
-            "EPSG:3857"
-        )  # elapid asks only that it be projected
+        points = self.presence_points().set_crs("EPSG:3857")  # any projected system will do
         weights[self.is_presence] = distance_weights(points, min(5, len(points) - 1), cpu_count=1)
         return weights
 

@@ -31,9 +31,8 @@ _EMPTY_AT_ZERO = {"cluster_pixels", "cluster_cover"}
 
 @dataclass(frozen=True)
 class ImportanceAnalysis:
-    tables: dict[
-        str, pd.DataFrame
-    ]  # coefficients, summary, left_out, collinearity, diagnostics, effects
+    # coefficients, summary, left_out, collinearity, diagnostics, effects
+    tables: dict[str, pd.DataFrame]
     warnings: list[str]
 
     @property

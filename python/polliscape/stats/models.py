@@ -77,9 +77,8 @@ class GLMM:
     zi: str
     dispersion: str
     family: str
-    coefficients: (
-        pd.DataFrame
-    )  # component, term, estimate, std_error, z, p_value, conf_low, conf_high
+    # component, term, estimate, std_error, z, p_value, conf_low, conf_high
+    coefficients: pd.DataFrame
     random_effects: pd.DataFrame  # component, group, term, level, estimate
     random_sd: pd.DataFrame  # component, group, term, sd
     log_likelihood: float

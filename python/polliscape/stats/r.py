@@ -24,7 +24,7 @@ def script_files(folder: str | Path | None = None) -> list[Path]:
     folder = Path(folder or os.environ.get("POLLISCAPE_R") or BUNDLED_SCRIPTS)
     if not (folder / "functions").is_dir():
         raise InputError(f"{folder} has no 'functions' folder. `polliscape init` writes one.")
-    return sorted(folder.glob("functions/*.[Rr]"))
+    return [*sorted(folder.glob("*.[Rr]")), *sorted(folder.glob("functions/*.[Rr]"))]
 
 
 def call(
@@ -39,9 +39,14 @@ def call(
 
     R's warnings become Python warnings, and its errors `StatisticsError`.
     """
-    scripts = script_files(r_scripts)
+    # A script outside functions/ may be someone's whole analysis, which must not run.
+    files = script_files(r_scripts)
+    whole = [file for file in files if file.parent.name == "functions"]
+    others = [file for file in files if file not in whole]
     try:
-        return session.call(function, arguments, keywords, scripts=scripts, timeout_s=timeout_s)
+        return session.call(
+            function, arguments, keywords, scripts=whole, functions_from=others, timeout_s=timeout_s
+        )
     except RUnavailable as error:
         raise MissingRError(f"The statistics need R, but {error}. {HOW_TO_GET_R}") from None
     except BridgeError as error:

@@ -9,6 +9,7 @@ from typing import Any
 from polliscape.errors import InputError
 from polliscape.io.tiles import Destination
 from polliscape.io.workers import connect
+from polliscape.service.lonsdorf.fields import RasterCrop
 from polliscape.service.lonsdorf.job import File, LonsdorfJob, LonsdorfResult, read_datastack
 from polliscape.service.lonsdorf.maps import raster_names
 from polliscape.study.inputs import is_simulated
@@ -80,6 +81,8 @@ def lonsdorf(
 def _paths_in(value: object) -> Iterator[Path]:
     if isinstance(value, str | Path) and Path(value).is_file():
         yield Path(value)
+    elif isinstance(value, RasterCrop) and value.crop.cover:
+        yield value.crop.cover.path
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _paths_in(item)

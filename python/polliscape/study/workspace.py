@@ -43,6 +43,7 @@ class Workspace:
         self.cautions: list[str] = []
         self.reused: dict[str, bool] = {}
         self.checkpoints = folder / "checkpoints"  # kept until a run finishes
+        self.salt = ""  # set to something new, it keeps every later step from being reused
         self._folder = folder
         self._used: set[Path] = set()
         # Never in the results folder: that gets passed on, and a cached value is a pickle.
@@ -62,7 +63,7 @@ class Workspace:
         given = [
             each for each in (*arguments, *keywords.values()) if not isinstance(each, Progress)
         ]
-        identity = (step.__module__, step.__qualname__, _code_version())
+        identity = (step.__module__, step.__qualname__, _code_version(), self.salt)
         key = joblib.hash(
             (
                 identity,

@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter
 
 from polliscape.io.cover import COVERS, PATCH_PIXELS, CoverMap
 from polliscape.io.grid import Grid, within
+from polliscape.io.patches import cover_on
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.visitation.ensemble import CNN, VisitationModel
 
@@ -32,7 +33,7 @@ def _visitation_tile(
         tile.col_off - _HALO, tile.row_off - _HALO, tile.width + 2 * _HALO, tile.height + 2 * _HALO
     )
     percent = np.full((len(COVERS), padded.height, padded.width), np.nan, dtype=np.float32)
-    percent[:, *within(region, padded)] = cover.read(grid, region)
+    percent[:, *within(region, padded)] = cover_on(cover, grid, region)
     inner = within(tile, padded)
     known = ~np.isnan(percent[:, *inner]).all(axis=0)
     percent = np.nan_to_num(percent)

@@ -34,9 +34,7 @@ _DATASTACK_KEYS = {
 
 @dataclass(frozen=True)
 class LonsdorfResult:
-    rasters: dict[
-        str, Path
-    ]  # by name: InVEST's, "credit", "priority", "scenario/...", "change/..."
+    rasters: dict[str, Path]  # InVEST's names, "credit", "priority", "scenario/...", "change/..."
     farms: pd.DataFrame | None = None
     farm_changes: pd.DataFrame | None = None
     credit: pd.DataFrame | None = None

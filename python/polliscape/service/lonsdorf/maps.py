@@ -64,9 +64,8 @@ def write_farms(farms: pd.DataFrame, to: Destination, name: str) -> None:
     """As CSV, and as InVEST's shapefile where the farms have shapes."""
     to.save_table(farms.drop(columns="geometry", errors="ignore"), name)
     if "geometry" in farms:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # a shapefile shortens names; the CSV keeps them
+        # A shapefile shortens names; the CSV keeps them.
+        with warnings.catch_warnings(action="ignore"):
             farms.to_file(to.file(f"{name}.shp"))
 
 

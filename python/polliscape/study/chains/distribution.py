@@ -1,6 +1,7 @@
 """Records and predictors to source maps."""
 
 from dataclasses import dataclass
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,8 @@ class DistributionChain:
             given.get(name, level) for name, level in species.prevalence.items()
         ]
         cells = {name: np.unique(records.of(name).cell) for name in species.index}
+        if context.engine is not None:  # we cannot tell whether its code has changed
+            workspace.salt = uuid4().hex
         modelled = {}
         for name, stem in file_stems(species.index).items():
             engine = (

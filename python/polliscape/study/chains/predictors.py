@@ -204,9 +204,7 @@ def _bioclim(files: settings.MonthlyFiles, variables: list[int]) -> Bioclim:
     for name in ("tmin", "tmax", "rain"):
         given = getattr(files, name)
         numbers = [int((re.findall(r"\d+", file.path.stem) or [0])[-1]) for file in given]
-        if sorted(numbers) == list(
-            range(1, 13)
-        ):  # as listed by name, month 10 comes before month 2
+        if sorted(numbers) == list(range(1, 13)):  # by name, month 10 comes before month 2
             given = [given[numbers.index(month)] for month in range(1, 13)]
         months.append(tuple(layer for file in given for layer in Layer.named(file.path).values()))
         if len(months[-1]) != 12:

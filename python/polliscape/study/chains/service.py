@@ -20,6 +20,7 @@ from polliscape.service.honeybees import (
 from polliscape.service.polce import TOTAL, Pollinator, ServiceMaps, map_service
 from polliscape.study import settings
 from polliscape.study.context import Context
+from polliscape.study.inputs import file_checksum
 from polliscape.study.report.maps import map_layers, map_panels
 from polliscape.study.report.section import Heading, Picture, Rows, Section
 from polliscape.study.study_file import input_files
@@ -78,6 +79,10 @@ class ServiceChain:
         checksums = [
             file.sha256 for file in input_files([study.species, study.crops, study.honey_bees])
         ]
+        checksums += map(
+            file_checksum,
+            sorted({fold.path for each in self.given.values() for fold in each.folds}),
+        )
         now, later = (
             self._pollinators(sources) for sources in (context.sources, context.future_sources)
         )

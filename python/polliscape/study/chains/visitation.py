@@ -11,7 +11,7 @@ from polliscape.datasets.croppol import load_croppol
 from polliscape.errors import Faults, InputError
 from polliscape.explain.explanation import Explanation, explain_sites
 from polliscape.io.cover import CoverMap
-from polliscape.io.sites import DEFAULT_PIXEL_SIZE_M, Sites, read_sites
+from polliscape.io.sites import Sites, read_sites
 from polliscape.io.tiles import Destination
 from polliscape.service.lonsdorf.model import scores_at_patch_centres
 from polliscape.service.lonsdorf.parameters import read_parameters
@@ -215,7 +215,7 @@ def _own_sites(to: Destination, wanted: settings.SiteSettings, with_visits: bool
     sites = read_sites(
         wanted.file.path,
         _cover(wanted),
-        pixel_size_m=wanted.pixel_size_m or DEFAULT_PIXEL_SIZE_M,
+        pixel_size_m=wanted.pixel_size_m,
         with_visits=with_visits,
         **options,
     )

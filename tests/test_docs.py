@@ -1,0 +1,43 @@
+"""The manual's examples run, and its references are complete."""
+
+import re
+import subprocess
+
+import pytest
+from conftest import ROOT
+
+import polliscape as ps
+from polliscape.study import settings
+
+BLOCK = re.compile(r"^```(sh|python|r)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(code, names)
+        else:
+            command = ["bash", "-ec", code] if language == "sh" else ["Rscript", "-"]
+            run = subprocess.run(command, input=code, capture_output=True, text=True, check=False)
+            assert run.returncode == 0, run.stderr
+    assert any(tmp_path.iterdir())
+
+
+def test_every_study_key_and_public_name_is_documented():
+    tables = [
+        each
+        for each in vars(settings).values()
+        if isinstance(each, type) and issubclass(each, settings.Table)
+    ]
+    for page, names in (
+        ("study-file", [key for table in tables for key in table.model_fields]),
+        ("python-api", ps.__all__),
+    ):
+        documented = re.findall(
+            r"\w+", " ".join(re.findall(r"`[^`]+`", (ROOT / f"docs/{page}.md").read_text()))
+        )
+        assert set(names) <= set(documented)
