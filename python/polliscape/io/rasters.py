@@ -203,12 +203,17 @@ def _read_bands(
         elif nodata is not None and not math.isnan(nodata):
             with np.errstate(over="ignore"):
                 layer[original == nodata] = np.nan
-        if stored.dtype.kind != "u":
+        if stored.dtype.kind != "u" and _may_hold_untagged_nodata(layer):
             layer[np.isin(layer, _UNTAGGED_NODATA) | (np.abs(layer) > _LARGEST_REAL_VALUE)] = np.nan
         scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
         if (scale, offset) != (1, 0):
             layer[:] = layer * scale + offset
     return values
+
+
+def _may_hold_untagged_nodata(layer: np.ndarray) -> bool:
+    lowest, highest = (end.reduce(layer, axis=None, initial=0) for end in (np.fmin, np.fmax))
+    return lowest <= max(_UNTAGGED_NODATA) or highest > _LARGEST_REAL_VALUE
 
 
 def _warp(values: np.ndarray, source: Grid, target: Grid, resampling: Resampling) -> np.ndarray:

@@ -1,13 +1,15 @@
 """Where tasks run: on this machine's cores, or on a Dask cluster."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from polliscape.errors import InputError, PolliscapeError
 
@@ -39,8 +41,7 @@ class Workers:
     ) -> list[Result]:
         """`task` on each item, in threads of this process."""
         pool = ThreadPoolExecutor(self.count)
-        # One BLAS thread a task: faster, and the sums do not depend on the number of workers.
-        with threadpool_limits(1, user_api="blas"):
+        with _one_blas_thread():
             try:
                 return list(pool.map(task, items))
             finally:
@@ -70,5 +71,16 @@ def connect(count: int | None = None, scheduler: str | None = None) -> Iterator[
 
 
 def _on_one_core[Item, Result](task: Callable[[Item], Result], item: Item) -> Result:
-    with threadpool_limits(1, user_api="blas"):
+    with _one_blas_thread():
         return task(item)
+
+
+def _one_blas_thread() -> AbstractContextManager:
+    """Faster with a task on each core, and sums then do not depend on the number of workers."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """The search takes longer than a small job, and only an import can add to what it finds."""
+    return ThreadpoolController()

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, StratifiedKFold
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from polliscape.errors import InputError
@@ -80,7 +80,7 @@ def aicc(model: Maxent, presences: pd.DataFrame) -> float:
 
 
 class DownsampledForest(_Engine):
-    """A random forest in which each tree sees as many background points as presences."""
+    """Extremely randomised trees, each of which sees as many background points as presences."""
 
     def __init__(self, trees: int = 200, random_state: int | None = 0) -> None:
         self.trees = trees
@@ -95,9 +95,7 @@ class DownsampledForest(_Engine):
         self.trees_ = []
         for _ in range(self.trees):
             rows = np.concatenate([generator.choice(each, len(by_label[1])) for each in by_label])
-            tree = DecisionTreeClassifier(
-                max_features="sqrt", random_state=generator.integers(2**31)
-            )
+            tree = ExtraTreeClassifier(max_features="sqrt", random_state=generator.integers(2**31))
             self.trees_.append(tree.fit(values[rows], y[rows]))
         return self
 
@@ -110,7 +108,7 @@ class DownsampledForest(_Engine):
 
 
 class MaxentForest(_Engine):
-    """The mean of Maxent's suitability and a down-sampled random forest's."""
+    """The mean of Maxent's suitability and a down-sampled forest's."""
 
     def __init__(
         self, maxent: Maxent | None = None, trees: int = 200, random_state: int | None = 0

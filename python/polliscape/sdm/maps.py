@@ -16,7 +16,7 @@ from polliscape.io.layers import Layer, read_layers
 from polliscape.io.tiles import Destination, map_tiles, whole_file
 from polliscape.sdm.engines import suitability
 from polliscape.sdm.maxent import Maxent
-from polliscape.sdm.stack import Stack
+from polliscape.sdm.stack import Stack, where_known
 from polliscape.sdm.validation import Validation
 
 _SOURCE_BANDS = ("source", "mean suitability", "sd over folds", "folds agreeing")
@@ -129,7 +129,7 @@ def _prediction_tile(
 ) -> Iterator[tuple[str, np.ndarray]]:
     values = read_layers(list(layers.values()), grid, tile)
     known = ~np.isnan(values).any(axis=0)
-    inputs = values[:, known].T
+    inputs = where_known(values, known)
     frame = pd.DataFrame(inputs, columns=list(layers), copy=False) if is_named else inputs
     predict = model.predict if isinstance(model, Maxent) else partial(suitability, model)
     yield name, _placed(np.array([predict(frame) if known.any() else []]), known)

@@ -115,11 +115,17 @@ class Stack:
         with open_raster(self.path) as raster:
             values = raster.read([raster.band(name) for name in self.names], window)
         known = ~np.isnan(values[0])
-        return known, self._frame(values[:, known].T)
+        return known, self._frame(where_known(values, known))
 
     def _frame(self, values: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(values, columns=self.names, copy=False)
         return frame.astype(dict.fromkeys(self.categorical & set(self.names), "category"))
+
+
+def where_known(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(band, row, column) as (cell, band), with each band's values still next to each other."""
+    flat = values.reshape(len(values), -1)
+    return (flat if known.all() else flat.compress(known.ravel(), axis=1)).T
 
 
 def align_predictors(

@@ -19,7 +19,7 @@ _WEAK_AUC = 0.6
 _MAX_CURVE_PANELS = 24
 _ENGINES = {
     "maxent": "Maxent",
-    "ensemble": "the mean of Maxent and a down-sampled random forest",
+    "ensemble": "the mean of Maxent and down-sampled extra trees",
     "elapid": "elapid's MaxentModel",
 }
 
