@@ -19,6 +19,7 @@ dependencies:
   - libgdal-netcdf
   - geopandas
   - pyproj
+  - sqlite>=3.46  # an older one overwrites the library that GDAL needs
   - scikit-learn=1.9
   - pytorch-cpu=2.13
   - matplotlib-base
@@ -49,8 +50,8 @@ dependencies:
   - pytest
   - hypothesis
   - psutil
-  - ruff
-  - mypy
+  - ruff=0.16
+  - mypy=1.20
   - pip:
       - elapid==1.0.4
       - import-linter
