@@ -1,4 +1,4 @@
-"""A scenario and a priority map for InVEST's Willamette sample.
+"""A priority map for InVEST's Willamette sample, and a scenario that acts on it.
 
 Usage: python examples/willamette.py FOLDER
 
@@ -8,49 +8,43 @@ FOLDER holds landcover.tif, biophysical.csv and guilds.csv.
 import sys
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
-import shapely
+import pandas as pd
 
 import polliscape as ps
 from polliscape.io.geotiff import write_geotiff
 
-CROP_CODES = (73, 92)  # berries and vineyards; orchards
+FRUIT_CODES = (73, 92)  # berries and vineyards; orchards
 HABITAT_CODE = 53  # closed hardwood forest
+PLANTED_CELLS = 2222  # 200 ha
 
 
 def main(sample: Path, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     landcover = ps.Layer.find(sample / "landcover.tif")
     grid = landcover.grid
-    is_crop = np.isin(landcover.read(grid, grid.whole), CROP_CODES)
-    write_geotiff(folder / "fruit.tif", {"fruit": is_crop}, grid)
-
-    # A strip of 150 x 3,000 m, through the row that has the most fruit.
-    row = is_crop.sum(axis=1).argmax()
-    x, y = grid.coordinates(row, np.median(np.flatnonzero(is_crop[row])))
-    strip = shapely.box(x - 1500, y - 75, x + 1500, y + 75)
-    changes = gpd.GeoDataFrame({"lucode": [HABITAT_CODE]}, geometry=[strip], crs=grid.crs)
-    changes.to_file(folder / "strip.gpkg")
+    classes = landcover.read(grid, grid.whole)
+    write_geotiff(folder / "fruit.tif", {"fruit": np.isin(classes, FRUIT_CODES)}, grid)
 
     # The half-saturation and the dependence on pollinators are illustrative.
-    fruit = {
-        "name": "Fruit",
-        "file": folder / "fruit.tif",
-        "season": "spring",
-        "half_sat": 0.1,
-        "p_dep": 0.65,
-    }
+    fruit = {"name": "Fruit", "season": "spring", "half_sat": 0.1, "p_dep": 0.65}
     lonsdorf = {
         "landcover": sample / "landcover.tif",
         "biophysical": sample / "biophysical.csv",
         "guilds": sample / "guilds.csv",
-        "crops": [fruit],
-        "changes": folder / "strip.gpkg",
-        "credit": True,
+        "crops": [fruit | {"file": folder / "fruit.tif"}],
         "priority": HABITAT_CODE,
     }
-    print(ps.run_study({"title": "Fruit in the Willamette valley", "lonsdorf": lonsdorf}, folder))
+    study = {"title": "Fruit in the Willamette valley", "lonsdorf": lonsdorf}
+    ps.run_study(study, folder)
+
+    # Plant the farmland where the gain is greatest, and run that as a scenario.
+    gain = ps.Layer.find(folder / "lonsdorf/priority.tif").read(grid, grid.whole)
+    farmland = pd.read_csv(sample / "biophysical.csv").query("group == 'Ag'").lucode
+    best = np.argsort(np.where(np.isin(classes, farmland), -gain, np.inf), axis=None)
+    classes.flat[best[:PLANTED_CELLS]] = HABITAT_CODE
+    write_geotiff(folder / "planted.tif", {"lucode": classes}, grid)
+    lonsdorf |= {"scenario": folder / "planted.tif", "credit": True}
+    print(ps.run_study(study, folder))
 
 
 if __name__ == "__main__":

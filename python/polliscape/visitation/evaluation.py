@@ -119,10 +119,12 @@ def score_subsets(
         ].dropna()
     rows = []
     for (by, name), observed in subsets.items():
+        if observed.empty:
+            continue
         ranks = rankdata([each.loc[observed.index].to_numpy().T for each in shuffles], axis=-1)
-        spearman = dict(
-            zip(shuffles[0], _correlation(ranks, rankdata(observed)).mean(axis=0), strict=True)
-        )
+        is_constant = (np.ptp(ranks, axis=-1) == 0).all(axis=0) | (observed.nunique() < 2)
+        values = np.where(is_constant, np.nan, _correlation(ranks, rankdata(observed)).mean(axis=0))
+        spearman = dict(zip(shuffles[0], values, strict=True))
         rows.append({"by": by, "subset": name, "sites": len(observed), **spearman})
     return pd.DataFrame(rows).drop(columns=MEAN, errors="ignore")
 

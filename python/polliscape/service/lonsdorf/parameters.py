@@ -90,7 +90,7 @@ def read_parameters(biophysical: Path, guilds: Path, *, by_cover: bool = False) 
     descriptions = dict(
         zip(land.numbers("lucode"), land.text("description").fillna(""), strict=True)
     )
-    names = tuple(f"{code:.0f} {descriptions[code]}".strip() for code in lookup.codes)
+    names = tuple(_class_name(f"{code:.0f}", descriptions[code]) for code in lookup.codes)
     return Parameters(*described, names, lookup.values, lookup)
 
 
@@ -99,6 +99,10 @@ def scores_between(table: Table, column: str, highest: float = 1) -> np.ndarray:
     problem = "is negative" if np.isinf(highest) else f"is not from 0 to {highest:g}"
     table.refuse(~values.between(0, highest), column, problem)
     return values.to_numpy()
+
+
+def _class_name(code: str, description: str) -> str:
+    return f"{code} {description.removeprefix(f'{code}_')}".strip()  # as in InVEST's "53_Forest"
 
 
 def _scores(table: Table, pattern: str, highest: float = 1) -> dict[str, np.ndarray]:

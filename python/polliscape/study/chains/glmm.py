@@ -166,7 +166,7 @@ def _findings(coefficients: pd.DataFrame, diagnostics: pd.DataFrame, prefix: str
     failed = diagnostics.query("sample == 'subsample' and p_value < 0.01").test.tolist()
     if failed:
         findings.append(
-            f"The GLMM's residuals fail DHARMa's tests of {in_words(failed)}, so read it as a"
+            f"The GLMM's residuals fail DHARMa's check of {in_words(failed)}, so read it as a"
             " summary of the maps and not as an exact model."
         )
     return findings

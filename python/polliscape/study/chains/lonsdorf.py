@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from polliscape.errors import Faults, InputError
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
@@ -14,6 +16,14 @@ from polliscape.study.report.maps import map_layers, map_panels
 from polliscape.study.report.section import Heading, Picture, Rows, Section
 
 _TOTAL = "total_pollinator_abundance_"
+_FARM_LABELS = {
+    "crop_type": "crop",
+    "season": "season",
+    "crop_ha": "hectares",
+    "p_abund": "abundance",
+    "y_tot": "share of full yield",
+    "y_wild": "share owed to wild bees",
+}
 
 
 @dataclass
@@ -86,9 +96,7 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
         )
     )
     if result.farms is not None:
-        farms = result.farms.filter(
-            items=["crop_type", "season", "crop_ha", "p_abund", "y_tot", "y_wild"]
-        )
+        farms = result.farms
         weights = farms.crop_ha / (farms.crop_ha.sum() or 1)
         section.findings.append(
             f"By the land-cover model, the crops reach {(farms.y_tot * weights).sum():.0%} of their"
@@ -97,7 +105,7 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
         )
         section.add(
             Rows(
-                farms,
+                _in_plain_words(farms),
                 "Abundance, yield and the yield owed to wild bees, for each farm or crop.",
                 folded=len(farms) > 15,
             )
@@ -130,11 +138,11 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
     if job.priority_row is not None:
         habitat = job.landscape.parameters.class_names[job.priority_row]
         priority = {f"Gain from making {habitat}": Layer(result.rasters["priority"])}
-        section.layers += map_layers(to, "priority", priority, diverging=True)
+        section.layers += map_layers(to, "priority", priority, scale="gains")
         section.add(
             Heading("Where new habitat helps most"),
             Picture(
-                map_panels(to, "priority", priority, "Abundance x hectares", diverging=True),
+                map_panels(to, "priority", priority, "Abundance x hectares", scale="gains"),
                 "The gain in service from converting each cell alone. Converting a crop cell loses"
                 " that cell's own service.",
             ),
@@ -144,11 +152,11 @@ def _run(to: Destination, wanted: settings.Lonsdorf, modelled: dict) -> Section:
 
 def _describe_scenario(to: Destination, result: LonsdorfResult, section: Section) -> None:
     changes = _by_season(result, f"change/{_TOTAL}", "Change")
-    section.layers += map_layers(to, "change", changes, diverging=True)
+    section.layers += map_layers(to, "change", changes, scale="diverging")
     section.add(
         Heading("Scenario"),
         Picture(
-            map_panels(to, "change", changes, "Change in abundance", diverging=True),
+            map_panels(to, "change", changes, "Change in abundance", scale="diverging"),
             "The scenario less the baseline.",
         ),
     )
@@ -159,11 +167,17 @@ def _describe_scenario(to: Destination, result: LonsdorfResult, section: Section
         )
         section.add(
             Rows(
-                result.farm_changes.filter(regex="^(crop_type|season|d_)"),
+                _in_plain_words(
+                    result.farm_changes.rename(columns=lambda name: name.removeprefix("d_"))
+                ),
                 "Change for each farm or crop.",
                 folded=len(result.farms) > 15,
             )
         )
+
+
+def _in_plain_words(farms: pd.DataFrame) -> pd.DataFrame:
+    return farms.filter(items=list(_FARM_LABELS)).rename(columns=_FARM_LABELS)
 
 
 def _by_season(result: LonsdorfResult, prefix: str, title: str) -> dict[str, Layer]:

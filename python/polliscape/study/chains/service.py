@@ -280,16 +280,17 @@ def _future_service(
     )
     to.save_table(table, "future_summary")
     section = Section(
-        "Service gained and lost", layers=map_layers(to, "change", changes, diverging=True)
+        "Service gained and lost", layers=map_layers(to, "change", changes, scale="diverging")
     )
     for row in table[table.species == TOTAL].itertuples():
         section.findings.append(
             f"{row.crop}: mean service goes from {row.mean_service_now:.2f} now to"
             f" {row.mean_service_future:.2f} in the future climate, if the bees can move freely."
+            " That is no surer than the models, and least sure where they extrapolate."
         )
     section.add(
         Picture(
-            map_panels(to, "change", changes, "Change in service", land=land, diverging=True),
+            map_panels(to, "change", changes, "Change in service", land=land, scale="diverging"),
             "Service gained (green) and lost (brown).",
         ),
         Rows(table, "Service now and in the future climate."),

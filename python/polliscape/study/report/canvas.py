@@ -72,7 +72,9 @@ def canvas(
         yield drawn
         if to.simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", color="#a33", fontsize=8)
-        figure.savefig(drawn.path, pil_kwargs={"compress_level": 3})
+        # Beside a lone map the layout can push a label off the edge; cropping costs a second draw.
+        crop = "tight" if panels == 1 else None
+        figure.savefig(drawn.path, bbox_inches=crop, pil_kwargs={"compress_level": 3})
 
 
 def wrapped(text: str, width: int = 28) -> str:

@@ -102,7 +102,7 @@ def describe_extrapolation(
     table = beyond.rename_axis("predictor").rename("share_of_cells_beyond_range").reset_index()
     to.save_table(table, "extrapolation")
     mess = {"Similarity to the training data (MESS)": Layer(to.folder / "mess.tif")}
-    section = Section("Future climate", layers=map_layers(to, "mess", mess, diverging=True))
+    section = Section("Future climate", layers=map_layers(to, "mess", mess, scale="diverging"))
     section.findings.append(
         f"In the future climate, {beyond['any']:.0%} of the map lies beyond the conditions that the"
         " models were trained on, so projections there are extrapolations."
@@ -122,7 +122,7 @@ def describe_extrapolation(
             "Source maps in the future climate.",
         ),
         Picture(
-            map_panels(to, "mess", mess, "Similarity", diverging=True),
+            map_panels(to, "mess", mess, "Similarity", scale="diverging"),
             "Below 0 (brown), some predictor lies outside its training range.",
         ),
         Rows(table, "Which predictors leave their training range."),
@@ -149,6 +149,12 @@ def _findings(summary: pd.DataFrame) -> list[str]:
             f"The predictors say little about {in_words(summary.species[weak].tolist(), 6)} (AUC"
             f" under {_WEAK_AUC}, or no better than null models). Treat those maps, and the service"
             " drawn from them, as weak evidence."
+        )
+    local = ~weak & (summary.get("spatial_auc", np.nan) < _WEAK_AUC)
+    if local.any():
+        findings.append(
+            f"What was learnt of {in_words(summary.species[local].tolist(), 6)} does not carry to"
+            f" regions held out whole (AUC under {_WEAK_AUC}). Trust it only near the records."
         )
     return findings
 

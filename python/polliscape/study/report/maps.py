@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import matplotlib
 import numpy as np
@@ -20,6 +21,9 @@ from polliscape.study.report.section import MapLayer
 
 MAX_PANELS = 12
 _LAND = "#e4e4e4"
+
+# "gains" is diverging, but stretched over the positive values, which large losses would hide.
+type Scale = Literal["plain", "diverging", "gains"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def map_panels(
     legend: str | None,
     *,
     land: Layer | None = None,
-    diverging: bool = False,
+    scale: Scale = "plain",
 ) -> Path:
     """One panel a layer. They share a colour scale labelled `legend`, or else each has its own."""
     shown = dict(list(layers.items())[:MAX_PANELS])
@@ -57,7 +61,7 @@ def map_panels(
         len(shown), 4 if aspect > 1.3 and len(shown) not in (5, 6) else 2 if len(shown) == 4 else 3
     )
     width_in = min(WIDTH_IN, columns * min(6.5 / aspect, 5) + 1)
-    shared = _scale([image.values for image in images], diverging)
+    shared = _scale([image.values for image in images], scale)
     with canvas(to, name, len(shown), columns, aspect * (0.9 if legend else 0.8), width_in) as page:
         for panel, title, image in zip(page.panels, shown, images, strict=True):
             extent = (0, image.width_km, 0, image.height_km)
@@ -67,7 +71,7 @@ def map_panels(
                     cmap=matplotlib.colors.ListedColormap([_LAND]),
                     extent=extent,
                 )
-            colours, norm = shared if legend else _scale([image.values], diverging, from_zero=False)
+            colours, norm = shared if legend else _scale([image.values], scale, from_zero=False)
             drawn = panel.imshow(image.values, cmap=colours, norm=norm, extent=extent)
             panel.set_title(wrapped(title, 80 // columns + 4))
             panel.set_axis_off()
@@ -75,17 +79,20 @@ def map_panels(
             if not legend:
                 page.figure.colorbar(drawn, ax=panel, shrink=0.6)
         if legend:
-            page.figure.colorbar(drawn, ax=page.panels, label=legend, shrink=0.6, aspect=30)
+            ends = "neither" if scale == "plain" else "both"
+            page.figure.colorbar(
+                drawn, ax=page.panels, label=legend, shrink=0.6, aspect=30, extend=ends
+            )
     return page.path
 
 
 def map_layers(
-    to: Destination, name: str, layers: Mapping[str, Layer], *, diverging: bool = False
+    to: Destination, name: str, layers: Mapping[str, Layer], *, scale: Scale = "plain"
 ) -> list[MapLayer]:
     made = []
     for title, stem in list(file_stems(layers).items())[:MAX_PANELS]:
         image, path = _Image.of(layers[title], 1400), to.file(f"figures/layers/{name}_{stem}.png")
-        colours, norm = _scale([image.values], diverging)
+        colours, norm = _scale([image.values], scale)
         imsave(path, colours(norm(image.values), bytes=True), pil_kwargs={"compress_level": 3})
         ramp = tuple(to_hex(colours(at)) for at in np.linspace(0, 1, 9))
         limits = float(norm.vmin or 0), float(norm.vmax or 0)
@@ -96,13 +103,14 @@ def map_layers(
 
 
 def _scale(
-    arrays: list[np.ndarray], diverging: bool, from_zero: bool = True
+    arrays: list[np.ndarray], scale: Scale, from_zero: bool = True
 ) -> tuple[matplotlib.colors.Colormap, Normalize]:
     values = np.concatenate([array[np.isfinite(array)] for array in arrays])
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
-    if diverging:
+    if scale != "plain":
         # A few extreme cells would leave the rest of a map of change blank.
-        changed = np.abs(values[np.abs(values) > 1e-4 * max(-low, high)])
+        sizes = values if scale == "gains" and high > 0 else np.abs(values)
+        changed = sizes[sizes > 1e-4 * sizes.max(initial=0)]
         reach = float(np.percentile(changed, 99)) if changed.size else 1.0
         return matplotlib.colormaps["BrBG"], Normalize(-reach, reach)
     low = min(low, 0) if from_zero else low
