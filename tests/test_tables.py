@@ -102,11 +102,33 @@ def test_each_dropped_row_is_counted_by_reason(tmp_path):
         (CLEAN.replace("longitude,latitude", "x,y"), "which system"),
         (CLEAN + "A b,1,2,2000,extra\n", "Expected 4 columns"),
         (CLEAN.splitlines()[0] + "\n", "no rows"),
+        (CLEAN.replace("year", "date").replace("2019", "43964"), "row 2.*century"),
+        (CLEAN.replace("year", "date").replace("2020", "13/05/20"), "row 3.*century"),
     ],
 )
 def test_faults_are_named(tmp_path, text, message):
     with pytest.raises(ps.InputError, match=message):
         ps.read_occurrences(write_text(tmp_path / "a.csv", text))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ("1,406.8", "1,200", "0.5"),
+        ("1.406,8", "1.200", "0,5"),
+        ("1 406,8", "1\N{NO-BREAK SPACE}200", "0,5"),
+    ],
+)
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_thousands_are_read_where_the_column_shows_their_mark(tmp_path, typed, delimiter):
+    text = f"a{delimiter}b\n" + "".join(f'"{cell}"{delimiter}1\n' for cell in typed)
+    table = tables.read_table(write_text(tmp_path / "a.csv", text), {"a": ("a",), "b": ("b",)})
+    assert table.numbers("a").tolist() == [1406.8, 1200, 0.5]
+
+
+def test_an_swd_file_in_another_order_is_refused(tmp_path):
+    with pytest.raises(ps.InputError, match="then predictors"):
+        ps.read_swd(write_text(tmp_path / "a.csv", "species,heat,rain,x,y\nbee,1,2,3,4\n"))
 
 
 def test_other_encodings_and_oversize_tables_are_refused(tmp_path, monkeypatch):

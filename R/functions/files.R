@@ -5,10 +5,12 @@ read_pixel_table <- function(path) {
   if (grepl("\\.parquet$", path, ignore.case = TRUE)) {
     return(as.data.frame(arrow::read_parquet(path)))
   }
-  has_semicolons <- grepl(";", readLines(path, n = 1), fixed = TRUE)
+  header <- readLines(path, n = 1)
+  if (length(header) == 0) stop(path, " is empty.", call. = FALSE)
+  separator <- c(Filter(function(mark) grepl(mark, header, fixed = TRUE), c("\t", ";")), ",")[1]
   table <- utils::read.csv(
     path,
-    sep = if (has_semicolons) ";" else ",", colClasses = "character", check.names = FALSE,
+    sep = separator, colClasses = "character", check.names = FALSE,
     na.strings = c("", "NA"), strip.white = TRUE, fill = FALSE, fileEncoding = "UTF-8-BOM"
   )
   names(table) <- gsub(" +", "_", tolower(trimws(names(table))))

@@ -72,7 +72,9 @@ check_pixels <- function(pixels) {
     if (column %in% c("site", "cover", "cluster_cover")) {
       pixels[[column]] <- ifelse(values %in% "", NA, as.character(values))
     } else {
-      refuse(!is.numeric(values) & !is.na(values), column, "is not a number")
+      if (!is.numeric(values)) values <- suppressWarnings(as.numeric(as.character(values)))
+      refuse(is.na(values) & !is.na(pixels[[column]]), column, "is not a number")
+      pixels[[column]] <- values
     }
     if (column == "importance") {
       refuse(!is.na(values) & (values < 0 | values > 1), column, "is not from 0 to 1")

@@ -36,4 +36,12 @@ test_that("a table from a spreadsheet reads as the clean one", {
   utils::write.csv2(stats::setNames(maps, toupper(names(maps))), saved, row.names = FALSE, na = "")
   writeLines(c(paste0("\ufeff", readLines(saved)[1]), readLines(saved)[-1], ";;;;;;;"), saved)
   expect_equal(read_pixel_table(saved), read_pixel_table(clean))
+  utils::write.table(maps, saved, sep = "\t", row.names = FALSE)
+  expect_equal(read_pixel_table(saved), read_pixel_table(clean))
+})
+
+test_that("a cell that is not a number is named by its row", {
+  maps <- simulated_maps(sites = 2)
+  maps$importance[7] <- "#DIV/0!"
+  expect_error(check_pixels(maps), "Pixel 7: `importance` is not a number")
 })

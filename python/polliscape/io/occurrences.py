@@ -8,7 +8,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from polliscape.io.points import grid_squares, read_located_table
+from polliscape.io.points import Points, grid_squares, read_located_table
 from polliscape.io.tables import Table
 
 _HEADERS = {
@@ -20,6 +20,8 @@ _HEADERS = {
     "uncertainty_m": ("coordinateUncertaintyInMeters", "coordinate uncertainty (m)", "precision_m"),
 }
 _GENUS_ONLY = r"[A-Z][a-z]+|\S+ (?i:spp?\.?|indet\.?)"
+# A spreadsheet's count of days, or a year of two digits.
+_DATE_WITHOUT_YEAR = r"\d{5}([.,]\d+)?|\d\d?[-/. ]\w{1,9}[-/. ]\d\d( .*)?"
 _AGGREGATE = re.compile(r"/|\b(s\. ?l\.?|s\. ?lat\.?|sensu lato|agg\.?|complex|group)(?!\w)")
 
 
@@ -32,8 +34,20 @@ def read_occurrences(
     `crs` the system of `x` and `y` columns. Rows that are not usable presences are left out and
     counted by reason in the result's `attrs["dropped"]`.
     """
+    records, points = read_records(Path(path), columns, crs)
+    located = gpd.GeoDataFrame(
+        records, geometry=gpd.points_from_xy(points.x, points.y), crs=points.crs
+    )
+    located.attrs = records.attrs
+    return located
+
+
+def read_records(
+    path: Path, columns: Mapping[str, str] | None, crs: str | None
+) -> tuple[pd.DataFrame, Points]:
+    """As `read_occurrences`, with the positions as arrays: shapes cost more than all the rest."""
     table, points = read_located_table(
-        Path(path), _HEADERS, required=["species"], renamed=columns, crs=crs, complete=False
+        path, _HEADERS, required=["species"], renamed=columns, crs=crs, complete=False
     )
     species = table.text("species").str.replace("[\\s\N{NO-BREAK SPACE}]+", " ", regex=True)
     square_size_m = grid_squares(table).size_m
@@ -49,17 +63,15 @@ def read_occurrences(
             "not identified to species": species.isna() | species.str.fullmatch(_GENUS_ONLY),
         }
     )
-    records = gpd.GeoDataFrame(
+    records = pd.DataFrame(
         {
             "species": species,
             "year": _years(table),
             "precision_m": square_size_m.fillna(table.numbers("uncertainty_m")),
-        },
-        geometry=gpd.points_from_xy(points.x, points.y),
-        crs=points.crs,
+        }
     )[kept].reset_index(drop=True)
     records.attrs["dropped"] = dropped
-    return records
+    return records, Points(points.x[kept], points.y[kept], points.crs)
 
 
 def sift(faults: Mapping[str, np.ndarray | pd.Series]) -> tuple[np.ndarray, dict[str, int]]:
@@ -85,5 +97,7 @@ def is_record_of(recorded_names: pd.Series, species: str) -> np.ndarray:
 def _years(table: Table) -> pd.Series:
     years = table.numbers("year", whole=True)
     dates = table.text("date")[years.isna()]
+    problem = "does not show its century. Format the column as dates with four-digit years"
+    table.refuse(dates.str.fullmatch(_DATE_WITHOUT_YEAR), "date", problem)
     from_dates = dates.str.extract(r"\b((?:1[5-9]|20)\d\d)(?:\b|\d{4}\b)", expand=False)
     return years.fillna(from_dates.astype(float)).astype("Int64")

@@ -1,19 +1,22 @@
 """Land cover in pixels that are square in metres: round sites, or over a whole map."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 from scipy.sparse import csr_array
 
 from polliscape.io.cover import COVERS, PATCH_PIXELS, PATCH_WIDTH_M, CoverMap
-from polliscape.io.grid import Grid
+from polliscape.io.grid import Grid, within
 from polliscape.io.layers import Layer
 from polliscape.io.points import Points
 from polliscape.io.rasters import Raster, open_raster
 
 PAPER_PIXEL_SIZE_M = PATCH_WIDTH_M / PATCH_PIXELS
+_BLOCK_SIDE = 256
 
 
 def default_pixel_size_m(cover: CoverMap) -> float:
@@ -40,10 +43,14 @@ def cut_patches(
                 else grid.ground_cell_size_m(rows, columns).T
             )
             steps = np.sign([-grid.transform.e, grid.transform.a]) * pixel_size_m / sizes_m
-            # In the map's order, so that each of its blocks is read from disk once.
-            for at in np.lexsort((columns, rows // 256)):
-                edges = rows[at] + steps[at, 0] * offsets, columns[at] + steps[at, 1] * offsets
-                patches[on_map[at], list(layers)] = _read_between(list(layers.values()), *edges)
+            edges = np.array([rows, columns]).T[..., None] + steps[..., None] * offsets
+            # Sites in one block of the map share a read.
+            blocks = pd.DataFrame(np.array([rows, columns]).T // _BLOCK_SIDE).groupby([0, 1])
+            for near in blocks.indices.values():
+                window = _window_round(grid, edges[near, 0], edges[near, 1])
+                values = _read(layers.values(), grid, window)
+                for at in near:
+                    patches[on_map[at], list(layers)] = _patch(values, window, grid, *edges[at])
     return patches
 
 
@@ -60,7 +67,10 @@ def cover_on(cover: CoverMap, grid: Grid, window: Window) -> np.ndarray:
         for source, layers in by_grid.items():
             row_edges = source.position(*part.coordinates(down, 0 * down))[0]
             column_edges = source.position(*part.coordinates(0 * across, across))[1]
-            percent[list(layers)] = _read_between(list(layers.values()), row_edges, column_edges)
+            under = _window_round(source, row_edges, column_edges)
+            weights = [csr_array(each) for each in _overlaps_in(under, row_edges, column_edges)]
+            for at, layer in layers.items():  # one at a time, as the source may be much finer
+                percent[at] = _mean_between(_read([layer], source, under)[0], *weights)
     return percent
 
 
@@ -82,27 +92,30 @@ def _opened(cover: CoverMap) -> Iterator[dict[Grid, dict[int, tuple[Raster, Laye
         yield by_grid
 
 
-def _read_between(
-    layers: Sequence[tuple[Raster, Layer]], row_edges: np.ndarray, column_edges: np.ndarray
-) -> np.ndarray:
-    """Each layer's mean between consecutive edges, which are in fractional rows and columns."""
-    grid = layers[0][0].grid
+def _window_round(grid: Grid, row_edges: np.ndarray, column_edges: np.ndarray) -> Window:
+    """The cells under these edges, which are in fractional rows and columns."""
     (top, bottom), (left, right) = (
-        (
-            int(np.clip(np.floor(edges.min()), 0, size - 1)),
-            int(np.clip(np.ceil(edges.max()), 1, size)),
-        )
+        (min(max(math.floor(edges.min()), 0), size - 1), min(max(math.ceil(edges.max()), 1), size))
         for edges, size in zip((row_edges, column_edges), grid.shape, strict=True)
     )
-    window = Window(left, top, right - left, bottom - top)
-    down, across = (
-        _overlaps(row_edges - top, window.height),
-        _overlaps(column_edges - left, window.width),
+    return Window(left, top, right - left, bottom - top)
+
+
+def _read(layers: Iterable[tuple[Raster, Layer]], grid: Grid, window: Window) -> np.ndarray:
+    return np.array(
+        [
+            raster.read_onto(grid, window, layer.band, recode=layer.recode)
+            for raster, layer in layers
+        ]
     )
-    values = (
-        raster.read_onto(grid, window, layer.band, recode=layer.recode) for raster, layer in layers
-    )
-    return np.array([_mean_between(each, down, across) for each in values])
+
+
+def _patch(
+    values: np.ndarray, held: Window, grid: Grid, row_edges: np.ndarray, column_edges: np.ndarray
+) -> np.ndarray:
+    under = _window_round(grid, row_edges, column_edges)
+    weights = _overlaps_in(under, row_edges, column_edges)
+    return _mean_between(values[:, *within(under, held)], *weights)
 
 
 def _mean_between(
@@ -114,9 +127,16 @@ def _mean_between(
     return total / np.where(area > 1e-4, area, np.nan)
 
 
-def _overlaps(edges: np.ndarray, cells: int) -> np.ndarray | csr_array:
-    """How much of each cell lies between each two edges. Sparse, where that is quicker."""
-    lengths = np.abs(np.diff(np.clip(edges[:, None] - np.arange(cells), 0, 1), axis=0)).astype(
-        np.float32
+def _overlaps_in(
+    window: Window, row_edges: np.ndarray, column_edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return (
+        _overlaps(row_edges - window.row_off, window.height),
+        _overlaps(column_edges - window.col_off, window.width),
     )
-    return csr_array(lengths) if len(lengths) > PATCH_PIXELS else lengths
+
+
+def _overlaps(edges: np.ndarray, cells: int) -> np.ndarray:
+    """How much of each cell lies between each two edges."""
+    passed = np.clip(edges[:, None] - np.arange(cells), 0, 1)
+    return np.abs(np.diff(passed, axis=0)).astype(np.float32)

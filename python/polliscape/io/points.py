@@ -42,6 +42,8 @@ class Points:
         """As `cells_in`, but an error when all points miss the grid or the axes look swapped."""
         cells = self.cells_in(grid)
         inside = (cells >= 0).sum()
+        if 2 * inside >= len(cells) > 0:
+            return cells
         inside_if_swapped = (Points(self.y, self.x, self.crs).cells_in(grid) >= 0).sum()
         if inside_if_swapped > 2 * inside:
             axes = "Latitude and longitude" if self.crs.is_geographic else "x and y"

@@ -18,8 +18,8 @@ def read_swd(path: str | Path, *, categorical: Sequence[str] = ()) -> pd.DataFra
     """
     table = read_table(Path(path), {"species": ("species",)}, keep_others=True)
     headers = list(table.headers.values())
-    if len(headers) < 4:
-        raise InputError(f"{path}: expected species, x, y and predictors, found {headers}.")
+    if len(headers) < 4 or {"x", "y"} & set(table.cells.columns[3:]):
+        raise InputError(f"{path}: expected species, x, y and then predictors, found {headers}.")
     for name in set(categorical) - set(headers):
         raise InputError(f"{path} has no predictor '{name}'.{did_you_mean(name, headers)}")
     first, *rest = table.cells

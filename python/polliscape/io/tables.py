@@ -25,6 +25,12 @@ _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "\\N"]
 _DELIMITERS = "\t;,|"
 _MAX_TITLE_LINES = 20
 _THOUSANDS_OR_DECIMAL = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+# Numbers with their thousands set apart, by the marks that do so.
+_GROUPED = {
+    marks: rf"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d+)?"
+    for marks, decimal in ((",", "."), (".", ","), (_SPACES, ".,"))
+}
 
 
 @dataclass(frozen=True)
@@ -53,19 +59,33 @@ class Table:
 
     def numbers(self, column: str, *, complete: bool = False, whole: bool = False) -> pd.Series:
         """A column of numbers, written with a decimal point or a decimal comma."""
-        text = self.text(column, complete=complete).str.replace("\N{MINUS SIGN}", "-")
+        text = self.text(column, complete=complete)
+        values = _plain_numbers(text) if self.delimiter != ";" else None
+        if values is None:
+            values = self._typed_numbers(text, column)
+        self.refuse(text.notna() & ~np.isfinite(values), column, "is not a number")
+        if whole:
+            self.refuse(values % 1 > 0, column, "is not a whole number")
+        return values
+
+    def _typed_numbers(self, text: pd.Series, column: str) -> pd.Series:
+        text = text.str.replace("\N{MINUS SIGN}", "-")
         doubtful = text.str.fullmatch(_THOUSANDS_OR_DECIMAL)
+        for mark, pattern in _GROUPED.items():
+            grouped = text.str.fullmatch(pattern) & ~doubtful
+            if grouped.any():
+                if mark in ",.":  # then it separates thousands in every row
+                    grouped |= doubtful & text.str.contains(mark, regex=False)
+                text = text.mask(grouped, text.str.replace(f"[{mark}]", "", regex=True))
         for mark, usual_delimiters in ((",", ";"), (".", ",\t|")):
             marked = text.str.contains(mark, regex=False)
             known_as_decimal = self.delimiter in usual_delimiters or (marked & ~doubtful).any()
             if not known_as_decimal:
                 problem = f"could be a decimal or hold a thousands '{mark}'; write it without one"
                 self.refuse(marked & doubtful, column, problem)
-        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
-        self.refuse(text.notna() & ~np.isfinite(values), column, "is not a number")
-        if whole:
-            self.refuse(values % 1 > 0, column, "is not a whole number")
-        return values
+        text = text.str.replace(",", ".")
+        values = _plain_numbers(text)
+        return pd.to_numeric(text, errors="coerce").astype(float) if values is None else values
 
     def refuse(self, is_bad: pd.Series, column: str, problem: str) -> None:
         """Raise an error that names the first bad row, if there is one."""
@@ -141,6 +161,15 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def header_key(header: str) -> str:
     """A header without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", header.casefold())
+
+
+def _plain_numbers(text: pd.Series) -> pd.Series | None:
+    """The quick way, for a column in which every cell is a bare number."""
+    try:
+        values = pa.array(text, pa.large_string(), from_pandas=True).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(np.array(values), text.index, name=text.name)
 
 
 @contextmanager

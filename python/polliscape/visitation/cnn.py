@@ -153,7 +153,8 @@ def checked_patches(X: ArrayLike) -> np.ndarray:
     expected = (len(COVERS), PATCH_PIXELS, PATCH_PIXELS)
     if patches.shape[1:] != expected or not len(patches):
         raise InputError(f"Expected patches of shape (sites, *{expected}), found {patches.shape}.")
-    return np.nan_to_num(as_percent(patches))
+    percent = as_percent(patches)
+    return np.nan_to_num(percent) if np.isnan(percent).any() else percent
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import pandas as pd
 from polliscape.errors import Faults, InputError
 from polliscape.io.layers import Layer
 from polliscape.io.names import file_stems
+from polliscape.io.occurrences import read_records
 from polliscape.sdm.calibration import prevalence_from_commonness
 from polliscape.study.chains import records as record_steps
 from polliscape.study.chains.calibration import calibrate
@@ -38,9 +39,7 @@ class DistributionChain:
             grid = self.context.grid = self.plan.grid
         with faults.noted("records: "):
             if grid is None:  # the file's own faults can still be told
-                record_steps.read_occurrences(
-                    study.records.file.path, columns=study.records.columns, crs=study.records.crs
-                )
+                read_records(study.records.file.path, study.records.columns, study.records.crs)
             else:
                 self.records = self.context.workspace.run(
                     "Records", FOLDER, record_steps.grid_records, study.records, grid

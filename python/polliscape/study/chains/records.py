@@ -8,8 +8,7 @@ import pandas as pd
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer
-from polliscape.io.occurrences import is_record_of, read_occurrences, sift
-from polliscape.io.points import Points
+from polliscape.io.occurrences import is_record_of, read_records, sift
 from polliscape.io.tiles import Destination
 from polliscape.sdm.maxent import Maxent
 from polliscape.sdm.samples import Sample, biased_cells, random_cells, some_of
@@ -53,10 +52,9 @@ class Background:
 
 def grid_records(to: Destination, wanted: settings.Records, grid: Grid) -> GriddedRecords:
     path = wanted.file.path
-    records = read_occurrences(path, columns=wanted.columns, crs=wanted.crs)
+    records, points = read_records(path, wanted.columns, wanted.crs)
     if records.empty:
         raise InputError(f"{path} has no usable record. Left out: {records.attrs['dropped']}.")
-    points = Points(records.geometry.x.to_numpy(), records.geometry.y.to_numpy(), records.crs)
     cells, years = (
         points.cells_on_map(grid, str(path)),
         records.year.to_numpy(float, na_value=np.nan),
