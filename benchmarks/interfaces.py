@@ -9,95 +9,92 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from measure import POLLISCAPE, ROOT, process, scratch, seconds, show
+from lonsdorf_speed import simulated_inputs
+from measure import POLLISCAPE, ROOT, process, scratch, seconds, show, square_grid
 
 import polliscape as ps
 from polliscape.cli import app
 from polliscape.datasets.simulated import SimulatedLandscape
+from polliscape.io.geotiff import write_geotiff
 
-SIZES = {"small": (5200, 240, 60), "large": (5_000_000, 10_000, 1662)}  # records, sites, explained
+
+class Size(NamedTuple):
+    records: int
+    sites: int
+    explained: int  # sites, of 361 pixels each
+    side: int  # of the rasters that are mapped
 
 
-def write_inputs(folder: Path, records: int, sites: int) -> None:
-    landscape = SimulatedLandscape(seed=1)
-    landscape.write(folder)
-    for name, count, spread in (("records", records, 0.01), ("sites", sites, 0.002)):
+SIZES = {"small": Size(5200, 240, 60, 500), "large": Size(5_000_000, 10_000, 1662, 3000)}
+
+
+def write_inputs(folder: Path, size: Size) -> None:
+    generator, shape = np.random.default_rng(0), (size.side, size.side)
+    SimulatedLandscape(seed=1).write(folder)
+    for name, count, spread in (("records", size.records, 0.01), ("sites", size.sites, 0.002)):
         table = pd.read_csv(folder / f"{name}.csv")
         if count > len(table):
             table = table.sample(count, replace=True, random_state=0)
-            table[["longitude", "latitude"]] += (
-                np.random.default_rng(0).normal(0, spread, (count, 2)).round(5)
-            )
+            table[["longitude", "latitude"]] += generator.normal(0, spread, (count, 2)).round(5)
             table.to_csv(folder / f"{name}.csv", index=False)
+    covers = ps.Layer.named(folder / "cover.tif")
+    repeated = {name: np.resize(layer.preview(), shape) for name, layer in covers.items()}
+    write_geotiff(folder / "region.tif", repeated, square_grid(size.side, 100))
+    for name, values in (("source", generator.random(shape)), ("crop", np.tri(size.side))):
+        write_geotiff(folder / f"{name}.tif", {name: values}, square_grid(size.side, 30))
+    simulated_inputs(folder / "invest", size.side)
 
 
-def sweep(folder: Path, size: str) -> Iterator[dict[str, Any]]:
-    records, sites, explained = SIZES[size]
-    write_inputs(folder, records, sites)
-    cover, at_sites = ["--cover", folder / "cover.tif"], ["--sites", folder / "sites.csv"]
-    model, pixels = (
-        ["--model", folder / "train/visitation/model.safetensors"],
-        folder / "explain/importance/pixels.parquet",
+def commands(size: Size) -> dict[str, str]:
+    """Each piece of work writes to a folder of its own name, and may read an earlier one's."""
+    model = "--model train/visitation/model.safetensors"
+    sites = "--cover cover.tif --sites sites.csv"
+    lonsdorf = (
+        "lonsdorf --landcover invest/landcover.tif --biophysical invest/biophysical.csv --guilds"
+        " invest/guilds.csv --crop crop.tif --season spring --half-sat 0.1 --p-dep 0.5"
     )
-    commands = {
-        "sdm": [
-            "sdm",
-            "--records",
-            folder / "records.csv",
-            "--predictors",
-            folder / "environment.tif",
-            "--species",
-            "Virtualis media",
-        ],
-        "service": [
-            "service",
-            "--source",
-            folder / "sdm/distribution/source/virtualis_media.tif",
-            "--distance-m",
-            2000,
-        ],
-        "train": ["train", *cover, *at_sites, "--covariate", "temperature_c", "--folds", 3],
-        "predict": ["predict", *model, *cover, *at_sites],
-        "map": ["predict", *model, *cover],
-        "explain": ["explain", *model, *cover, *at_sites, "--max-sites", explained],
-        "glmm": ["glmm", pixels],
+    return {
+        "sdm": "sdm --records records.csv --predictors environment.tif",
+        "service": "service --source source.tif --distance-m 2000 --crop crop.tif",
+        "lonsdorf": lonsdorf,
+        "what-if": f"{lonsdorf} --credit --priority 1",
+        "train": f"train {sites} --covariate temperature_c --folds 3",
+        "predict": f"predict {model} {sites}",
+        "map": f"predict {model} --cover region.tif",
+        "explain": f"explain {model} {sites} --max-sites {size.explained}",
+        "glmm": "glmm explain/importance/pixels.parquet",
     }
-    for name, arguments in commands.items():
-        if size == "large" and name in ("service", "map"):  # rasters have their own benchmarks
-            continue
-        command_s, peak_mb = process(POLLISCAPE, *arguments, "--out", folder / name)
-        row = {"size": size, "work": name, "command_s": command_s, "peak_mb": peak_mb}
-        if size == "small":
-            row["python_s"] = min(seconds(in_python, arguments, folder) for _ in range(2))
-        if size == "small" and name == "glmm":
-            row["rscript_s"] = process("Rscript", ROOT / "R/run.R", pixels, folder / "from_r")[0]
+
+
+def sweep(size: Size, repeats: int) -> Iterator[dict[str, Any]]:
+    write_inputs(Path(), size)
+    for name, command in commands(size).items():
+        arguments = command.split()
+        command_s, peak_mb = process(POLLISCAPE, *arguments, "--out", name)
+        python_s = min(seconds(in_python, arguments) for _ in range(repeats))
+        row = {"work": name, "command_s": command_s, "peak_mb": peak_mb, "python_s": python_s}
+        if name == "glmm":
+            row["rscript_s"] = process("Rscript", ROOT / "R/run.R", arguments[1], "from-r")[0]
         yield row
-    yield {
-        "size": size,
-        "work": "read records",
-        "python_s": seconds(ps.read_occurrences, folder / "records.csv"),
-    }
 
 
-def in_python(arguments: list[Any], folder: Path) -> None:
-    with contextlib.redirect_stdout(None), contextlib.redirect_stderr(io.StringIO()):
-        app([*map(str, arguments), "--out", tempfile.mkdtemp(dir=folder)], standalone_mode=False)
+def in_python(arguments: list[str]) -> None:
+    with (
+        tempfile.TemporaryDirectory(dir=Path()) as out,
+        contextlib.redirect_stdout(None),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        app([*arguments, "--out", out], standalone_mode=False)
 
 
 if __name__ == "__main__":
-    for size in sys.argv[1:] or SIZES:
-        with scratch() as folder:
-            show(f"Interfaces, {size} (simulated)", sweep(folder, size))
-    show(
-        "Start-up",
-        [
-            {
-                "help_s": process(POLLISCAPE, "--help")[0],
-                "import_s": process(sys.executable, "-c", "import polliscape")[0],
-            }
-        ],
-    )
+    for label in sys.argv[1:] or SIZES:
+        with scratch() as folder, contextlib.chdir(folder):
+            show(f"Interfaces, {label} (simulated)", sweep(SIZES[label], 1 + (label == "small")))
+    help_s, _ = process(POLLISCAPE, "--help")
+    import_s, _ = process(sys.executable, "-c", "import polliscape")
+    show("Start-up", [{"help_s": help_s, "import_s": import_s}])
