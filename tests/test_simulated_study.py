@@ -13,6 +13,7 @@ from conftest import polliscape, read_raster
 from scipy.signal import fftconvolve
 from scipy.stats import spearmanr
 
+import polliscape as ps
 from polliscape.datasets.simulated import SimulatedLandscape
 
 TRUTH = SimulatedLandscape()
@@ -156,6 +157,22 @@ def test_an_edit_to_the_r_scripts_reruns_the_r_step_alone(folder):
         "distance"
         not in pd.read_csv(out / "glmm/coefficients.csv").query("component == 'zi'").term.tolist()
     )
+
+
+def test_maps_too_empty_for_the_glmm_do_not_cost_the_report(folder, tmp_path):
+    scripts = shutil.copytree(folder / "R", tmp_path / "R")
+    settings = scripts / "functions/settings.R"
+    settings.write_text(settings.read_text().replace("sites = 5,", "sites = 500,"))
+    study = {
+        "sites": {"file": folder / "inputs/sites.csv", "cover": [folder / "inputs/cover.tif"]},
+        "visitation": {"model": folder / "out/visitation/model.safetensors"},
+        "importance": {"max_sites": 5, "r_scripts": scripts},
+    }
+    report = ps.run_study(study, tmp_path / "out", quiet=True)
+    assert "No GLMM was fitted. Too few pixels" in report.read_text()
+    pixels = tmp_path / "out/importance/pixels.parquet"
+    with pytest.raises(ps.StatisticsError, match="Too few pixels"):
+        ps.run_study({"importance": {"table": pixels, "r_scripts": scripts}}, tmp_path / "glmm")
 
 
 def test_without_r_everything_else_runs(folder, tmp_path):

@@ -36,7 +36,7 @@ prepare_pixels <- function(pixels, settings) {
   )
   data <- pixels[kept, ]
   if (!any(data$importance > 0)) {
-    stop("Too few pixels have an importance between 0 and 1 to fit a model.", call. = FALSE)
+    stop_too_few("Too few pixels have an importance between 0 and 1 to fit a model.")
   }
   if (!settings$as_published) {
     seen <- data$cluster_cover[data$importance > 0]
@@ -84,9 +84,22 @@ check_pixels <- function(pixels) {
   }
   refuse(duplicated(pixel_keys(pixels)), "site", "has this row and column twice")
   if (all(pixels$importance == 0)) {
-    stop("Every pixel's importance is 0, so there is nothing to model.", call. = FALSE)
+    stop_too_few("Every pixel's importance is 0, so there is nothing to model.")
   }
   pixels
+}
+
+stop_too_few <- function(message) stop(errorCondition(message, class = "too_few_pixels"))
+
+# Why a sound table still cannot be modelled, or NULL if it can.
+pixel_shortage <- function(pixels, preset) {
+  tryCatch(
+    {
+      prepare_pixels(pixels, analysis_settings(preset))
+      NULL
+    },
+    too_few_pixels = conditionMessage
+  )
 }
 
 pixel_keys <- function(pixels, row = pixels$row, column = pixels$column) {

@@ -14,6 +14,8 @@ test_that("faults in a table are named", {
   maps <- simulated_maps(sites = 6)
   expect_error(prepare_pixels(maps[-1], settings), "lacks the columns row")
   expect_error(prepare_pixels(transform(maps, importance = 0), settings), "nothing to model")
+  expect_match(pixel_shortage(transform(maps, importance = 0), "default"), "nothing to model")
+  expect_null(pixel_shortage(maps, "default"))
   expect_error(prepare_pixels(transform(maps, importance = 2), settings), "not from 0 to 1")
   expect_error(prepare_pixels(rbind(maps, maps), settings), "twice")
 })

@@ -20,11 +20,21 @@ from polliscape.errors import InputError, MissingDataError
 from polliscape.study.inputs import InputFile
 
 
+def _study_folder(info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path())
+
+
+def _locate_folder(value: object, info: ValidationInfo) -> str:
+    if not isinstance(value, str | Path):
+        raise ValueError("expected a folder's path, in quotes")
+    return str((_study_folder(info) / Path(value).expanduser()).absolute())
+
+
 def _locate(value: object, info: ValidationInfo) -> InputFile:
     if not isinstance(value, str | Path):
         raise ValueError("expected a file's path, in quotes")
     try:
-        return InputFile.locate(str(value), (info.context or {}).get("folder", Path()))
+        return InputFile.locate(str(value), _study_folder(info))
     except MissingDataError as error:
         raise InputError(str(error)) from error
 
@@ -270,7 +280,7 @@ class Importance(Table):
     table: File | None = None
     glmm: bool = True
     preset: Preset = "default"
-    r_scripts: str | None = None
+    r_scripts: Annotated[str, BeforeValidator(_locate_folder)] | None = None
 
 
 class Study(Table):

@@ -37,11 +37,6 @@ def build_study(document: Mapping[str, Any], folder: Path = Path(), source: str 
     except ValidationError as error:
         faults.messages += [source + _explain(each) for each in error.errors()]
     faults.raise_any()
-    if scripts := study.importance.r_scripts:
-        importance = study.importance.model_copy(
-            update={"r_scripts": str((folder / scripts).absolute())}
-        )
-        return study.model_copy(update={"importance": importance})
     return study
 
 

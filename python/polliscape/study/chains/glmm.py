@@ -7,6 +7,7 @@ import pandas as pd
 from polliscape.errors import Faults
 from polliscape.io.tiles import Destination
 from polliscape.stats.importance import analyse_importance, read_pixel_table
+from polliscape.stats.r import call
 from polliscape.study import settings
 from polliscape.study.context import Context
 from polliscape.study.report.section import Heading, Picture, Rows, Section, in_words
@@ -64,6 +65,14 @@ def _analyse(
     r_record: dict | None,
 ) -> Section:
     """`r_record` holds the scripts' checksums, so that an edit to one reruns this step."""
+    section = Section("What drives importance")
+    # A CNN with no skill can leave empty maps, which must not cost the rest of the report.
+    if wanted.table is None and (
+        shortage := call("pixel_shortage", pixels, wanted.preset, r_scripts=wanted.r_scripts)
+    ):
+        section.alerts.append(f"No GLMM was fitted. {shortage}")
+        section.add(shortage)
+        return section
     pixels = pixels.assign(simulated=True) if to.simulated else pixels
     analysis = analyse_importance(
         pixels, to.folder, preset=wanted.preset, r_scripts=wanted.r_scripts, seed=seed
@@ -71,7 +80,6 @@ def _analyse(
     tables, summary = analysis.tables, analysis.tables["summary"].iloc[0]
     coefficients = tables["coefficients"]
     prefix = "clustered_" if "clustered_conf_low" in coefficients else ""
-    section = Section("What drives importance")
     if not analysis.converged:
         section.alerts.append(
             "The GLMM did not converge. Do not rely on its coefficients or curves."
