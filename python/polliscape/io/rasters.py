@@ -196,8 +196,18 @@ def _read_bands(
     stored = dataset.read(bands, window=window, out_shape=out_shape)
     with np.errstate(over="ignore"):
         values = stored.astype(np.float32, copy=False)
+    # rasterio builds each of these for every band, whenever it is asked.
+    traits = list(
+        zip(
+            dataset.nodatavals,
+            dataset.mask_flag_enums,
+            dataset.scales,
+            dataset.offsets,
+            strict=True,
+        )
+    )
     for layer, original, band in zip(values, stored, bands, strict=True):
-        nodata, flags = dataset.nodatavals[band - 1], dataset.mask_flag_enums[band - 1]
+        nodata, flags, scale, offset = traits[band - 1]
         if MaskFlags.per_dataset in flags:
             layer[dataset.read_masks(band, window=window, out_shape=shape) == 0] = np.nan
         elif nodata is not None and not math.isnan(nodata):
@@ -205,7 +215,6 @@ def _read_bands(
                 layer[original == nodata] = np.nan
         if stored.dtype.kind != "u" and _may_hold_untagged_nodata(layer):
             layer[np.isin(layer, _UNTAGGED_NODATA) | (np.abs(layer) > _LARGEST_REAL_VALUE)] = np.nan
-        scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
         if (scale, offset) != (1, 0):
             layer[:] = layer * scale + offset
     return values
