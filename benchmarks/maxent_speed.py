@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from polliscape.sdm.samples import Sample
 from polliscape.sdm.validation import cross_validate, null_aucs
 
 REPEATS = 3  # the jar fits this many copies in one process, so that Java's start-up is shared
-ARRAY_CELLS = 467**2  # elapid takes about 10 GB for each million cells of an array
 
 
 def jar(X: pd.DataFrame, y: np.ndarray, features: str, folder: Path) -> tuple[float, float]:
@@ -86,32 +86,30 @@ def fitting(folder: Path) -> Iterator[dict[str, Any]]:
             }
 
 
-def predicting(folder: Path, side: int, hinge_counts: list[int]) -> Iterator[dict[str, Any]]:
+def predicting(folder: Path) -> Iterator[dict[str, Any]]:
     X, y = simulated_species(250)
-    ours, grid = ps.Maxent("h").fit(X, y), square_grid(side, 500)
-    cells = X.sample(side**2, replace=True, random_state=0)
-    write_geotiff(
-        folder / "stack.tif", {name: cells[name].to_numpy().reshape(grid.shape) for name in X}, grid
-    )
-    array = cells.head(ARRAY_CELLS)
-    in_memory = seconds(ours.predict, array, repeats=5)
-    on_disk = seconds(ps.predict_raster, ours, folder / "stack.tif", folder / "ours.tif", repeats=5)
-    for hinges in hinge_counts:
-        theirs = elapid.MaxentModel(["hinge"], n_hinge_features=hinges).fit(X.to_numpy(), y)
-        files = seconds(
-            lambda model=theirs: elapid.apply_model_to_rasters(
-                model, [str(folder / "stack.tif")], str(folder / "theirs.tif"), quiet=True
-            ),
-            repeats=3,
-        )
-        yield {
-            "elapid_hinges": hinges,
-            "array_cells": len(array),
-            "array_s": in_memory,
-            "x_array": seconds(theirs.predict, array.to_numpy(), repeats=3) / in_memory,
-            "file_cells": len(cells),
-            "files_s": on_disk,
-            "x_files": files / on_disk,
+    ours = ps.Maxent("h").fit(X, y)
+    peers = {
+        hinges: elapid.MaxentModel(["hinge"], n_hinge_features=hinges).fit(X.to_numpy(), y)
+        for hinges in (10, 50)
+    }
+    # Only the small size is timed in memory, where elapid takes over 10 GB a million cells.
+    cells = X.sample(467**2, replace=True, random_state=0)
+    ours_s = seconds(ours.predict, cells, repeats=5)
+    yield {"route": "memory", "cells": len(cells), "ours_s": ours_s} | {
+        f"x_{hinges}_hinges": seconds(peer.predict, cells.to_numpy(), repeats=3) / ours_s
+        for hinges, peer in peers.items()
+    }
+    stack = folder / "stack.tif"
+    for side, hinge_counts in {467: (10, 50), 1400: (10,)}.items():
+        cells, grid = X.sample(side**2, replace=True, random_state=0), square_grid(side, 500)
+        write_geotiff(stack, {name: cells[name].to_numpy().reshape(grid.shape) for name in X}, grid)
+        ours_s = seconds(ps.predict_raster, ours, stack, folder / "ours.tif", repeats=5)
+        apply = partial(elapid.apply_model_to_rasters, quiet=True)
+        paths = [str(stack)], str(folder / "theirs.tif")
+        yield {"route": "files", "cells": len(cells), "ours_s": ours_s} | {
+            f"x_{hinges}_hinges": seconds(apply, peers[hinges], *paths, repeats=3) / ours_s
+            for hinges in hinge_counts
         }
 
 
@@ -152,10 +150,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with scratch() as folder:
         show("One fit, 19 predictors and 5,000 background (simulated)", fitting(folder))
-        show(
-            "Predicting against elapid (simulated)",
-            [*predicting(folder, 467, [10, 50]), *predicting(folder, 1400, [10])],
-        )
+        show("Predicting against elapid (simulated)", predicting(folder))
         show("Predicting a large raster, whole process (simulated)", [large_raster(folder)])
     show(
         "28 species x 10 folds x 11 real and null sets (simulated)",
