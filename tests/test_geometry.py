@@ -12,8 +12,10 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 import polliscape as ps
+from polliscape.io.cells import PlainGrid
 from polliscape.io.cover import COVERS
-from polliscape.io.grid import ELLIPSOID, WGS84, Grid, PlainGrid, transform_points
+from polliscape.io.grid import Grid
+from polliscape.io.ground import ELLIPSOID, WGS84, transform_points
 from polliscape.io.patches import cut_patches
 from polliscape.io.points import Points
 from polliscape.service.convolution import Decay, decay_mean

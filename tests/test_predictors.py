@@ -12,7 +12,7 @@ import xarray as xr
 from conftest import read_raster, write_raster
 
 import polliscape as ps
-from polliscape.io.grid import WGS84, transform_points
+from polliscape.io.ground import WGS84, transform_points
 from polliscape.report.sections.predictors import describe
 from polliscape.sdm.climate import monthly_layers
 from polliscape.study.steps.predictors import Tables, predictor_plan, stacks

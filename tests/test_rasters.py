@@ -8,7 +8,8 @@ from scipy.io import netcdf_file
 
 import polliscape as ps
 from polliscape.io.cover import COVERS
-from polliscape.io.grid import ELLIPSOID, WGS84, Grid
+from polliscape.io.grid import Grid
+from polliscape.io.ground import ELLIPSOID, WGS84
 from polliscape.io.patches import cut_patches
 from polliscape.io.points import Points
 

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 import polliscape as ps
 from polliscape.io import delimited, tables
 from polliscape.io.grid import Grid
+from polliscape.io.headers import Columns, header_key
 from polliscape.io.ledger import Ledger
 from polliscape.io.occurrences import RecordFile
 from polliscape.io.points import POSITION_HEADERS
@@ -61,10 +62,10 @@ def test_every_header_in_the_docs_is_used_and_every_one_used_is_in_the_docs():
     }
     known = RECORD_HEADERS | POSITION_HEADERS
     assert shown.keys() == known.keys()
-    columns = tables.Columns(known)
+    columns = Columns(known)
     for role, headers in shown.items():
-        keys = {tables.header_key(header) for header in (role, *headers)}
-        assert keys == set(map(tables.header_key, known[role]))
+        keys = {header_key(header) for header in (role, *headers)}
+        assert keys == set(map(header_key, known[role]))
         assert all(role in columns.positions([header], "") for header in (role, *headers))
 
 

@@ -14,7 +14,9 @@ from rasterio.windows import Window
 
 import polliscape as ps
 from polliscape.intervals import interval
-from polliscape.io.grid import ELLIPSOID, WGS84, Grid, transform_points, within
+from polliscape.io.cells import within
+from polliscape.io.grid import Grid
+from polliscape.io.ground import ELLIPSOID, WGS84, transform_points
 from polliscape.io.points import Points
 from polliscape.service.convolution import Decay
 from polliscape.service.honeybees import (

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import polliscape as ps
 from polliscape.io import delimited, tables
+from polliscape.io.csv_files import write_csv
 from polliscape.io.names import file_stems
 from polliscape.io.osgrid import parse_grid_reference
 from polliscape.io.vectors import read_vector
@@ -201,7 +202,7 @@ def test_swd(tmp_path):
 
 
 def test_text_in_our_csv_files_is_never_a_formula(tmp_path):
-    tables.write_csv(
+    write_csv(
         pd.DataFrame({"=a": ["=1+1", "@x", "plain", None], "n": [-1, 2, 3, 4]}), tmp_path / "a.csv"
     )
     assert (tmp_path / "a.csv").read_text().split() == [

@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 import polliscape as ps
 from polliscape.cli import app
 from polliscape.io.coverage import Coverage
-from polliscape.io.grid import ELLIPSOID, WGS84, Grid
+from polliscape.io.grid import Grid
+from polliscape.io.ground import ELLIPSOID, WGS84
 from polliscape.plan.regions import OUTSIDE, Regions
 from polliscape.plan.totals import total_service
 from polliscape.service.result import CropService, ServiceResult

@@ -11,9 +11,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import expit, softmax
 
 from polliscape.io.cover import COVERS, PATCH_PIXELS
+from polliscape.io.csv_files import write_csv
 from polliscape.io.geotiff import write_geotiff
-from polliscape.io.grid import WGS84, Grid, transform_points
-from polliscape.io.tables import write_csv
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84, transform_points
 
 FILES = ("environment.tif", "cover.tif", "crop.tif", "records.csv", "apiaries.csv", "sites.csv")
 # In the middle of the Atlantic, so that nobody takes it for a real place.

@@ -12,8 +12,9 @@ from rasterio.transform import Affine
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
-from polliscape.io.grid import WGS84, Grid, apply_affine, transform_points, within
-from polliscape.io.ground import gdal_system, nearest_turn, turn_of
+from polliscape.io.cells import within
+from polliscape.io.grid import Grid, apply_affine
+from polliscape.io.ground import WGS84, gdal_system, nearest_turn, transform_points, turn_of
 
 # Classes are aligned by mode, amounts with their total conserved, measures by mean or bilinearly.
 type Quantity = Literal["measure", "class", "amount"]

@@ -11,7 +11,7 @@ import numpy as np
 from polliscape.errors import InputError
 from polliscape.io.layers import Layer
 from polliscape.io.rasters import open_raster
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 
 _LARGEST_DIRECT_SPAN = 1_000_000
 _CODES_LISTED = 20

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from polliscape.errors import InputError, warn
-from polliscape.io.grid import WGS84
+from polliscape.io.ground import WGS84
 from polliscape.io.points import Points, read_located_table
-from polliscape.io.tables import Table, TableSource
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource
 
 MAX_SITES = 50_000
 MAX_ROWS = 20 * MAX_SITES

@@ -14,11 +14,13 @@ from polliscape.errors import InputError, did_you_mean, in_words, warn
 from polliscape.io.classes import ClassLookup, count_codes, means_no_data
 from polliscape.io.described import advice
 from polliscape.io.grid import MAX_AREA_ERROR, Grid
+from polliscape.io.headers import header_key
 from polliscape.io.held import as_files, is_held
 from polliscape.io.layers import Layer, read_layers
 from polliscape.io.legends import check_legend, class_table
 from polliscape.io.rasters import open_raster
-from polliscape.io.tables import Table, header_key, read_table
+from polliscape.io.table import Table
+from polliscape.io.tables import read_table
 from polliscape.io.units import hectares_per, share_per
 
 # The order of a patch's layers, with the words that identify each in a band or file name.

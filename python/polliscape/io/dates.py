@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 
 EARLIEST_YEAR = 1500
 _UNKNOWN = math.nan

@@ -11,7 +11,7 @@ import pandas as pd
 
 from polliscape.errors import InputError, in_words, warn
 from polliscape.io.dates import EARLIEST_YEAR, record_dates
-from polliscape.io.grid import WGS84
+from polliscape.io.ground import WGS84
 from polliscape.io.ledger import Ledger, sift
 from polliscape.io.piles import Pile, PileFinder
 from polliscape.io.points import POSITION_HEADERS, Points, grid_squares, locate, located_columns
@@ -26,7 +26,8 @@ from polliscape.io.record_columns import (
     record_names,
     record_precision_m,
 )
-from polliscape.io.tables import Table, TableSource, read_parts, source_name
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource, read_parts, source_name
 from polliscape.io.taxa import accepted_names, canonical_name
 
 if TYPE_CHECKING:

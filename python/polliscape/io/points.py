@@ -8,9 +8,12 @@ import pandas as pd
 import pyproj
 
 from polliscape.errors import InputError, did_you_mean
-from polliscape.io.grid import WGS84, Grid, transform_points
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84, transform_points
+from polliscape.io.headers import Columns
 from polliscape.io.osgrid import BRITISH_NATIONAL_GRID, Square, parse_grid_reference
-from polliscape.io.tables import Columns, Table, TableSource, read_parts
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource, read_parts
 
 POSITION_HEADERS = {
     "longitude": ("decimalLongitude", "longitude", "Longitude (WGS84)", "lon", "long", "lng"),

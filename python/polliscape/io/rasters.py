@@ -26,7 +26,8 @@ from polliscape.io.aligning import Quantity as Quantity
 from polliscape.io.aligning import window_under
 from polliscape.io.bands import bands_of, read_bands
 from polliscape.io.described import Description, advice, note_beside
-from polliscape.io.grid import WGS84, Grid
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84
 from polliscape.io.netcdf import geotiff_copy, is_netcdf, layout_of
 
 _CELL_TILE_SIDE = 512

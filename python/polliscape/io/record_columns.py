@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from polliscape.io.headers import header_key
 from polliscape.io.points import grid_squares
-from polliscape.io.tables import Table, header_key
+from polliscape.io.table import Table
 from polliscape.io.taxa import Name, parse_name
 from polliscape.io.typed_tables import SHAPE_SIZE
 

@@ -10,7 +10,7 @@ import pandas as pd
 from polliscape.errors import InputError
 from polliscape.io.counts import Effort, read_counts
 from polliscape.io.cover import CoverMap
-from polliscape.io.grid import WGS84
+from polliscape.io.ground import WGS84
 from polliscape.io.ledger import Ledger
 from polliscape.io.patches import cut_patches, default_pixel_size_m
 from polliscape.io.points import Points

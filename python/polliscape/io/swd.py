@@ -7,7 +7,8 @@ import pandas as pd
 
 from polliscape.errors import InputError, did_you_mean, warn
 from polliscape.io.ledger import Ledger, sift
-from polliscape.io.tables import Table, TableSource, read_table
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource, read_table
 
 _NODATA = -9999
 

@@ -1,23 +1,23 @@
-"""The one reader of users' tables, and the one writer of ours."""
+"""The one reader of users' tables."""
 
 import re
 import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
 from polliscape.errors import InputError, did_you_mean
+from polliscape.io.headers import Columns, header_key
 from polliscape.io.sheet import Sheet
+from polliscape.io.table import SPACES, Table
 from polliscape.io.table_files import open_sheets
 
 type TableSource = str | Path | pd.DataFrame
@@ -30,7 +30,6 @@ _DITTO_MARKS = ['"', "''", "\N{DITTO MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}"]
 _STARTS_A_NOTE = re.compile(r"[*#\N{DAGGER}]+ ?\w|(?i:notes?|sources?|n\.?b\.?) ?:")
 _LAST_WORD = re.compile(r"(?:grand )?totals?:?|```", re.IGNORECASE)
 _MAX_NOTE_ROWS = 20
-_ROWS_THAT_SHOW_THE_MARK = 100
 _READ_FAILURES = (
     OSError,
     ValueError,
@@ -42,194 +41,6 @@ _READ_FAILURES = (
     pa.ArrowException,
     CalamineError,
 )
-_THOUSANDS_OR_DECIMAL = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
-# Numbers with their thousands set apart, by the marks that do so.
-_GROUPED = {
-    marks: rf"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d+)?"
-    for marks, decimal in ((",", "."), (".", ","), (_SPACES, ".,"))
-}
-
-
-@dataclass(frozen=True)
-class Table:
-    """The columns sought in a table, as text.
-
-    Attributes
-    ----------
-    source
-        The file's name without its folder, and the sheet's where it has several.
-    cells
-        A column for each role that was found, indexed by spreadsheet row number.
-    delimiter
-        The character between cells, which tells the usual decimal mark.
-    crs
-        The coordinate system of a vector layer, whose points are the columns `x` and `y`.
-    headers
-        The header that served each role, as the file spells it.
-    passed_over
-        Rows that have content but are not in `cells`, counted by reason.
-    rows_in_file
-        The rows below the header that are not blank.
-    sheet, other_sheets
-        In a file of several sheets: this one's name, and those that hold some other table.
-    """
-
-    source: str
-    cells: pd.DataFrame
-    delimiter: str
-    crs: str | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    passed_over: Mapping[str, int] = field(default_factory=dict)
-    rows_in_file: int = 0
-    sheet: str = ""
-    other_sheets: tuple[str, ...] = ()
-
-    def __contains__(self, column: str) -> bool:
-        return column in self.cells
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def text(self, column: str, *, complete: bool = False) -> pd.Series:
-        """A column of text, all missing if the file lacks it; `complete` refuses an empty cell."""
-        if column not in self:
-            return pd.Series(pa.nulls(len(self), pa.large_string()), self.cells.index, dtype="str")
-        if complete:
-            self.refuse(self.cells[column].isna(), column, "is empty")
-        return self.cells[column]
-
-    def numbers(self, column: str, *, complete: bool = False, whole: bool = False) -> pd.Series:
-        """A column of numbers, written with a decimal point or a decimal comma.
-
-        Parameters
-        ----------
-        column
-            The column's role.
-        complete, whole
-            Whether to refuse an empty cell, and a fraction.
-
-        Returns
-        -------
-        pandas.Series
-            Floats by row number; NaN for an empty cell, or throughout if the file lacks the column.
-        """
-        text = self.text(column, complete=complete)
-        values = _plain_numbers(text) if self.decimal_mark == "." else None
-        if values is None:
-            values = self._typed_numbers(text, column)
-        self.refuse(text.notna() & ~np.isfinite(values), column, "is not a number")
-        if whole:
-            self.refuse(values % 1 > 0, column, "is not a whole number")
-        return values
-
-    def parsed(self, column: str, parse: Callable[[str], Any], missing: Any) -> np.ndarray:
-        """Each cell through `parse`, called once for each distinct text; `missing` where empty."""
-        if column not in self:
-            return np.broadcast_to(missing, (len(self), *np.shape(missing)))
-        codes, distinct = pd.factorize(self.cells[column])
-        return np.array([*map(parse, distinct.tolist()), missing])[codes]  # missing is code -1
-
-    @cached_property
-    def decimal_mark(self) -> str | None:
-        """The mark that goes with the delimiter; None if a cell has the other as its decimal."""
-        usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
-        decimal = re.compile(rf"[+-]?[\d{usual} ]*\d[{other}](?:\d\d?|\d{{4,}})")
-        first_cells = self.cells.head(_ROWS_THAT_SHOW_THE_MARK).fillna("").to_numpy().ravel()
-        return None if any(decimal.fullmatch(str(cell)) for cell in first_cells) else usual
-
-    def _typed_numbers(self, text: pd.Series, column: str) -> pd.Series:
-        text = text.str.replace("\N{MINUS SIGN}", "-")
-        doubtful = text.str.fullmatch(_THOUSANDS_OR_DECIMAL)
-        for mark, pattern in _GROUPED.items():
-            grouped = text.str.fullmatch(pattern) & ~doubtful
-            if grouped.any():
-                if mark in ",.":  # then it separates thousands in every row
-                    grouped |= doubtful & text.str.contains(mark, regex=False)
-                text = text.mask(grouped, text.str.replace(f"[{mark}]", "", regex=True))
-        for mark in ",.":
-            marked = text.str.contains(mark, regex=False)
-            known_as_decimal = mark == self.decimal_mark or (marked & ~doubtful).any()
-            if not known_as_decimal:
-                problem = f"could be a decimal or hold a thousands '{mark}'; write it without one"
-                self.refuse(marked & doubtful, column, problem)
-        text = text.str.replace(",", ".")
-        values = _plain_numbers(text)
-        return pd.to_numeric(text, errors="coerce").astype(float) if values is None else values
-
-    def refuse(self, is_bad: pd.Series | np.ndarray, column: str, problem: str) -> None:
-        """Raise an error that names the first row where `is_bad`, its value and the `problem`."""
-        if not is_bad.any():
-            return
-        row = is_bad.idxmax() if isinstance(is_bad, pd.Series) else self.cells.index[is_bad][0]
-        value = self.cells.at[row, column]
-        shown = "the cell" if pd.isna(value) else f"'{value[:80]}'"
-        others = f" ({is_bad.sum() - 1:,} more rows like it)" if is_bad.sum() > 1 else ""
-        header = self.headers.get(column, column)
-        raise InputError(f"{self.source}, row {row}, column '{header}': {shown} {problem}{others}.")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns to look for. Headers match whatever their case, spaces and punctuation.
-
-    Attributes
-    ----------
-    headers
-        For each role, the headers that may hold it, best first.
-    required
-        Roles without which a table is refused.
-    choices
-        Each is a list of ways to give one thing, and a way is the roles that it needs. A table
-        must have one way of each.
-    keep_others
-        Whether to keep the other columns too, under their lower-case names.
-    """
-
-    headers: Mapping[str, Sequence[str]]
-    required: Sequence[str] = ()
-    choices: Sequence[Sequence[Sequence[str]]] = ()
-    keep_others: bool = False
-
-    def score(self, header: Sequence[str]) -> int:
-        """How many of the headers sought are in a row of cells."""
-        return len(self._all_keys.intersection(map(header_key, header)))
-
-    def lacking(self, header: Sequence[str]) -> str | None:
-        """What a header lacks, in words; None if it has all that is needed."""
-        keys = set(map(header_key, header))
-        for role in self.required:
-            if not self._keys(role) & keys:
-                plainest = sorted(self.headers[role], key=lambda name: (name != role, len(name)))
-                return "a column " + " or ".join(f"'{name}'" for name in plainest[:3])
-        for ways in self.choices:
-            if not any(all(self._keys(role) & keys for role in way) for way in ways):
-                listed = ", or ".join(" and ".join(f"'{role}'" for role in way) for way in ways)
-                return f"a column {listed} (name yours with `columns`)"
-        return None
-
-    def positions(self, header: Sequence[str], source: str) -> dict[str, int]:
-        """Where each role's column is in a header, counted from 0."""
-        keys = list(map(header_key, header))
-        positions = {}
-        for role, names in self.headers.items():
-            if key := next((key for key in map(header_key, names) if key in keys), None):
-                positions[role] = keys.index(key)
-        for at, name in enumerate(header if self.keep_others else []):
-            if keys[at] and at not in positions.values():
-                role = "_".join(name.lower().split())
-                positions[f"{role}_{at + 1}" if role in positions else role] = at
-        for at in positions.values():
-            if keys.count(keys[at]) > 1:
-                raise InputError(f"{source} has two columns called '{header[at].strip()}'.")
-        return positions
-
-    @cached_property
-    def _all_keys(self) -> set[str]:
-        return self._keys(*self.headers)
-
-    def _keys(self, *roles: str) -> set[str]:
-        return {header_key(name) for role in roles for name in self.headers[role]}
 
 
 def read_table(
@@ -340,36 +151,6 @@ def source_name(source: TableSource) -> str:
     return Path(source).name
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write `frame` to `path`, with no text that a spreadsheet could take for a formula."""
-
-    def guarded(values: pd.Series) -> pd.Series:
-        return values.astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-
-    safe = frame.copy()
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = guarded(frame[column])
-    safe.to_csv(path, index=False, header=list(guarded(frame.columns.to_series())))
-
-
-def header_key(header: str) -> str:
-    """A header without its case, spaces and punctuation.
-
-    >>> header_key("Latitude (WGS84)")
-    'latitudewgs84'
-    """
-    return re.sub(r"[\W_]", "", header.casefold())
-
-
-def _plain_numbers(text: pd.Series) -> pd.Series | None:
-    """The quick way, for a column in which every cell is a bare number."""
-    try:
-        values = pa.array(text, pa.large_string(), from_pandas=True).cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-    return pd.Series(np.array(values), text.index, name=text.name)
-
-
 def _check_size(name: str, rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"Cannot read {name}: it has more than the limit of {MAX_ROWS:,} rows.")
@@ -438,7 +219,7 @@ def _tidy(
     other_sheets: tuple[str, ...],
 ) -> Table:
     def tidied(text: pd.Series) -> pd.Series:
-        text = text.str.strip(_SPACES + "\t\n\r\0\ufeff\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}")
+        text = text.str.strip(SPACES + "\t\n\r\0\ufeff\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}")
         # Web pages leave no-break spaces, and macOS parts accents from their letters.
         if text.str.contains("[\N{NO-BREAK SPACE}\u0300-\u036f]").any():
             text = text.str.replace("\N{NO-BREAK SPACE}", " ")

@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 from rasterio.windows import Window
 
+from polliscape.io.csv_files import write_csv
 from polliscape.io.geotiff import RasterWriter, remove_sidecars
 from polliscape.io.grid import Grid
 from polliscape.io.mapped import RasterFile
 from polliscape.io.rasters import RasterPool
-from polliscape.io.tables import write_csv
 from polliscape.io.workers import Workers
 
 _BLOCK_SIDE = 256  # of our GeoTIFFs; a tile of whole blocks is compressed only once

@@ -11,7 +11,8 @@ from polliscape.datasets.parameters import ScoreTables
 from polliscape.errors import warn
 from polliscape.io.counts import read_counts
 from polliscape.io.held import RasterLike
-from polliscape.io.tables import Table, TableSource
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource
 from polliscape.plan.calibration_abundance import FieldAbundance
 from polliscape.plan.calibration_fields import CountedFields, MappedFields
 from polliscape.plan.calibration_fit import fit_changes

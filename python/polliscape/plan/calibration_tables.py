@@ -8,7 +8,7 @@ from scipy import stats
 
 from polliscape.datasets.parameters import ScoreTables
 from polliscape.errors import InputError, in_words
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 from polliscape.plan.calibration_abundance import FieldAbundance
 from polliscape.plan.calibration_fit import Fit
 from polliscape.plan.calibration_skill import CONFIDENCE

@@ -14,7 +14,8 @@ from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from polliscape.io.grid import WGS84, Grid, transform_points
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84, transform_points
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
 from polliscape.report.canvas import WIDTH_IN, Canvas, canvas, wrapped

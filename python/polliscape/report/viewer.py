@@ -13,7 +13,8 @@ from matplotlib.colors import to_hex
 from PIL import Image
 from rasterio.transform import Affine
 
-from polliscape.io.grid import WGS84, Grid, transform_points
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84, transform_points
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
 from polliscape.report.colours import LAND, LEVELS, ColourScale, Scale

@@ -9,9 +9,9 @@ from pathlib import Path
 from polliscape.errors import InputError, in_words
 from polliscape.io.classes import count_codes
 from polliscape.io.cover import has_copernicus_flags, without_flags
+from polliscape.io.headers import header_key
 from polliscape.io.layers import Layer
 from polliscape.io.rasters import Quantity, open_raster
-from polliscape.io.tables import header_key
 from polliscape.io.units import conversion
 from polliscape.sdm.climate import Rescale, monthly_layers
 from polliscape.sdm.labels import BIOCLIM, bioclim_number, plain_label

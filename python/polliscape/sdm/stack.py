@@ -11,7 +11,8 @@ import pandas as pd
 from rasterio.windows import Window
 
 from polliscape.errors import InputError
-from polliscape.io.grid import Grid, within
+from polliscape.io.cells import within
+from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer, read_layers
 from polliscape.io.rasters import open_raster
 from polliscape.io.tiles import Destination, map_tiles

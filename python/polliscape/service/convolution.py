@@ -9,7 +9,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from polliscape.errors import InputError
-from polliscape.io.grid import Grid, PlainGrid, interpolate, within
+from polliscape.io.cells import PlainGrid, interpolate, within
+from polliscape.io.grid import Grid
 from polliscape.io.workers import Workers
 from polliscape.service.kernels import Profile, weight_in_rectangle
 from polliscape.service.zones import Zones

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from polliscape.errors import InputError, did_you_mean, warn
+from polliscape.io.headers import header_key
 from polliscape.io.layers import Layer
 from polliscape.io.rasters import raster_files
-from polliscape.io.tables import Table, header_key
+from polliscape.io.table import Table
 from polliscape.io.typed_tables import as_text
 
 if TYPE_CHECKING:

@@ -11,8 +11,10 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from polliscape.io.cells import within
 from polliscape.io.cover import COVERS, CoverMap
-from polliscape.io.grid import WGS84, Grid, transform_points, within
+from polliscape.io.grid import Grid
+from polliscape.io.ground import WGS84, transform_points
 from polliscape.io.mapped import RasterFile
 from polliscape.io.patches import cover_on
 from polliscape.io.tiles import Destination, map_tiles

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from polliscape.errors import InputError, reading
+from polliscape.io.csv_files import write_csv
 from polliscape.io.legends import score_files
-from polliscape.io.tables import write_csv
 
 
 class ScoreTables(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polliscape.errors import InputError
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 from polliscape.service.lonsdorf import ranges
 from polliscape.service.lonsdorf.score_columns import (
     optional_shares,

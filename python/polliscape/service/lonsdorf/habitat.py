@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from rasterio.windows import Window
 
-from polliscape.io.grid import within
+from polliscape.io.cells import within
 
 
 @dataclass(frozen=True)

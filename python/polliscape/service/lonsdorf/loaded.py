@@ -8,7 +8,7 @@ import pandas as pd
 from rasterio.windows import Window
 
 from polliscape.errors import InputError
-from polliscape.io.grid import within
+from polliscape.io.cells import within
 from polliscape.service.convolution import Decay
 from polliscape.service.lonsdorf.changes import DrawnChanges
 from polliscape.service.lonsdorf.fields import CropCells

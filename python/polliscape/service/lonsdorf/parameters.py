@@ -12,9 +12,11 @@ from polliscape.datasets.parameters import REFERENCES
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.classes import ClassLookup, count_codes, means_no_data
 from polliscape.io.cover import COVERS, covers_named
+from polliscape.io.headers import header_key
 from polliscape.io.layers import Layer
 from polliscape.io.legends import bundled_name, check_legend, score_files
-from polliscape.io.tables import Table, TableSource, header_key, read_table
+from polliscape.io.table import Table
+from polliscape.io.tables import TableSource, read_table
 from polliscape.service.lonsdorf import ranges
 from polliscape.service.lonsdorf.crop_classes import CropClass, Measure, read_crops, read_measures
 from polliscape.service.lonsdorf.guilds import Guild, read_guilds

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polliscape.io.legends import BUNDLED_FOLDER, LEGENDS
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 
 PUBLISHED, MODEL_LABELLED, CALIBRATED, GIVEN = "published", "model-labelled", "calibrated", "given"
 

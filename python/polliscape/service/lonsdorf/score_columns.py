@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polliscape.errors import InputError
-from polliscape.io.tables import Table
+from polliscape.io.table import Table
 
 # InVEST's column names, and the shorter ones of Giménez-García et al. 2023, who have one season.
 SUITABILITY = r"nesting_(?:suitability_)?(.+?)(?:_index)?"

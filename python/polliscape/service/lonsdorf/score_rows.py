@@ -9,7 +9,8 @@ import pandas as pd
 
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.cover import COVERS, covers_named
-from polliscape.io.tables import Table, header_key
+from polliscape.io.headers import header_key
+from polliscape.io.table import Table
 
 _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0")
 # No name of a guild or class starts with a mark, holds a colon or runs to a sentence.

@@ -13,7 +13,8 @@ from rasterio.windows import Window
 
 from polliscape.errors import InputError
 from polliscape.io.grid import Grid
-from polliscape.io.tables import Table, header_key
+from polliscape.io.headers import header_key
+from polliscape.io.table import Table
 from polliscape.io.typed_tables import as_text
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from polliscape.io.grid import within
+from polliscape.io.cells import within
 from polliscape.io.mapped import RasterFile
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.io.workers import Workers

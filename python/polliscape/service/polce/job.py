@@ -9,7 +9,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from polliscape.intervals import FEWEST_REPLICATES, interval
-from polliscape.io.grid import Grid, within
+from polliscape.io.cells import within
+from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer, read_layers
 from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination

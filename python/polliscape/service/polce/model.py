@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from polliscape.errors import InputError
-from polliscape.io.grid import PlainGrid
+from polliscape.io.cells import PlainGrid
 from polliscape.service.convolution import DEFAULT_CUTOFF, Decay
 
 # An FFT leaves this much where the answer is 0.
