@@ -54,7 +54,7 @@ def section(tmp_path_factory):
     )
     section = Section("Where?", 10, findings=["In the west."], verdict=Verdict("weak", "Few data."))
     destination = ps.Destination(folder)
-    section.layers += map_layers(destination, "a", layers, legend="Service", threshold=0.1)
+    section.layers += map_layers(layers, legend="Service", threshold=0.1)
     section.layers += map_shapes("Regions", regions, "name")
     section.add(Picture(map_panels(destination, "a", layers, "Service", shapes=regions), "Maps."))
     section.fold(Rows(WIDE, "A wide table."))
@@ -137,7 +137,7 @@ def test_a_click_gives_the_cells_value_its_position_and_its_region(opened):
 
 def test_a_map_across_180_degrees_stays_whole(opened, tmp_path):
     path = write_raster(tmp_path / "a.tif", EASTWARD, cell=0.02, corner=(179.5, -16), crs=4326)
-    layers = map_layers(ps.Destination(tmp_path), "a", {"Fiji": ps.Layer.find(path)})
+    layers = map_layers({"Fiji": ps.Layer.find(path)})
     page = opened(section=Section("Where?", layers=layers))
     middle = ask_map(page, "getCenter().lng")
     assert re.match(r"0\.8 at 16\.5\d+° S, 179\.[67]\d+° W", reading(page, (-16.51, middle + 0.31)))
@@ -234,7 +234,7 @@ def test_a_page_too_large_to_email_gets_coarser_maps(tmp_path, monkeypatch):
     monkeypatch.setattr(page_module, "_EMAIL_BYTES", 3_000_000)
     noise = np.random.default_rng(0).random((900, 900), np.float32)
     layer = ps.Layer.find(write_raster(tmp_path / "a.tif", noise, cell=30))
-    layers = map_layers(ps.Destination(tmp_path), "a", {"A": layer}) * 3
+    layers = map_layers({"A": layer}) * 3
     assert sum(len(each.png) for each in layers) > 3_000_000
     html = render("Bees", [Section("Where?", layers=layers)], [], [], provenance(), [])
     assert 1_000_000 < len(html) < 3_000_000

@@ -60,7 +60,6 @@ def effects_section(
     section.findings += findings(table, model.pixel_size_m)
     if with_skill:
         section.findings.append(f"{visits.skill_sentence(skill)} {model.credit}".strip())
-        section.references |= {name: it for name, it in visits.REFERENCES.items() if model.credit}
     section.verdict = _verdict(table, tested.sites, bool(skill and skill.ranks_fields))
     section.methods.append(
         f"To find which covers matter, the network was retrained at {tested.sites:,} sites with"

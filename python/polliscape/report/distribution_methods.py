@@ -16,31 +16,6 @@ if TYPE_CHECKING:
     from polliscape.sdm.gridded_records import GriddedRecords
     from polliscape.sdm.method import Method
 
-REFERENCES = {
-    "Allouche et al. 2006": (
-        "Allouche O, Tsoar A, Kadmon R (2006). Assessing the accuracy of species distribution"
-        " models: prevalence, kappa and the true skill statistic (TSS). Journal of Applied Ecology"
-        " 43(6): 1223-1232. doi:10.1111/j.1365-2664.2006.01214.x"
-    ),
-    "Elith et al. 2010": (
-        "Elith J, Kearney M, Phillips S (2010). The art of modelling range-shifting species."
-        " Methods in Ecology and Evolution 1(4): 330-342. doi:10.1111/j.2041-210X.2010.00036.x"
-    ),
-    "Geurts et al. 2006": (
-        "Geurts P, Ernst D, Wehenkel L (2006). Extremely randomized trees. Machine Learning 63(1):"
-        " 3-42."
-    ),
-    "Phillips et al. 2009": (
-        "Phillips SJ, Dudík M, Elith J, Graham CH, Lehmann A, Leathwick J, Ferrier S (2009). Sample"
-        " selection bias and presence-only distribution models: implications for background and"
-        " pseudo-absence data. Ecological Applications 19(1): 181-197. doi:10.1890/07-2153.1"
-    ),
-    "Zurell et al. 2020": (
-        "Zurell D, Franklin J, König C, Bouchet PJ, Dormann CF, Elith J, et al. (2020). A standard"
-        " protocol for reporting species distribution models. Ecography 43(9): 1261-1277."
-        " doi:10.1111/ecog.04960"
-    ),
-}
 _FEATURES = {"l": "linear", "q": "quadratic", "p": "product", "h": "hinge", "t": "threshold"}
 _ORIGINS = {
     "bias-grid": "drawn in proportion to a grid of effort",
@@ -48,11 +23,6 @@ _ORIGINS = {
     "target-group": "where any species of the target group was recorded (Phillips et al. 2009)",
 }
 _YOURS = "To be given by the authors."
-
-
-def cited(texts: list[str]) -> dict[str, str]:
-    """The references that these texts cite."""
-    return {name: full for name, full in REFERENCES.items() if any(name in text for text in texts)}
 
 
 def background_text(background: Background) -> str:

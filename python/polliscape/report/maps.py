@@ -21,11 +21,10 @@ from polliscape.io.tiles import Destination
 from polliscape.report.canvas import WIDTH_IN, Canvas, canvas, wrapped
 from polliscape.report.colours import LAND, ColourScale, Scale
 from polliscape.report.towns import spread_out, towns_within
-from polliscape.report.viewer import map_layers, map_shapes
+from polliscape.report.viewer import MAX_PANELS, map_layers, map_shapes
 
 __all__ = ["MAX_PANELS", "map_layers", "map_panels", "map_shapes"]
 
-MAX_PANELS = 12
 _TOWNS_NAMED = 8
 _EXTEND = {
     (False, False): "neither",

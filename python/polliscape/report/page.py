@@ -17,7 +17,7 @@ from PIL import Image
 from xstatic.pkg import leaflet
 
 from polliscape.report import tables, towns
-from polliscape.report.references import REFERENCES
+from polliscape.report.references import cited_in
 from polliscape.report.section import Picture, Section
 from polliscape.report.viewer import MapLayer, MapShapes
 
@@ -58,8 +58,6 @@ def render(
     # The findings lead with what comes last; the methods go in the order of the work.
     in_order = sorted(sections, key=lambda each: _METHODS_ORDER[min(each.rank, 60) // 10])
     methods = [" ".join(section.methods) for section in in_order if section.methods]
-    own = {name: work for section in sections for name, work in section.references.items()}
-    cited = {name: work for name, work in REFERENCES.items() if name in " ".join(methods)}
     everything = [each for section in sections for each in section.layers]
     layers = [each for each in everything if isinstance(each, MapLayer)]
     shapes = {each.title: each for each in everything if isinstance(each, MapShapes)}
@@ -80,7 +78,7 @@ def render(
                 "towns": places,
             },
             methods=methods,
-            references=sorted((own | cited).values()),
+            references=cited_in(" ".join([*credits, *(section.words for section in sections)])),
             credits=list(dict.fromkeys([*credits, towns.CREDIT] if places else credits)),
             provenance=provenance,
             figure_numbers=count(1),

@@ -63,9 +63,9 @@ class Section:
     layers
         For the map that pans and zooms, from `map_layers` and `map_shapes`. It opens on the first
         layer of the first section.
-    methods, references
-        Sentences for the methods text; and, for each work that they cite, its full reference by the
-        short name that they use.
+    methods
+        Sentences for the methods text. Cite a work, here or in any text or table, by its short name
+        in `references.py`, and the page gives it in full.
     """
 
     title: str
@@ -77,7 +77,6 @@ class Section:
     details: list[Block] = field(default_factory=list)
     layers: list[Any] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
-    references: dict[str, str] = field(default_factory=dict)
 
     def add(self, *blocks: Block) -> None:
         """Add to what is shown."""
@@ -86,6 +85,29 @@ class Section:
     def fold(self, *blocks: Block) -> None:
         """Add to the folded diagnostics."""
         self.details += blocks
+
+    @property
+    def words(self) -> str:
+        """Its prose, captions and tables' text, run together."""
+        texts = [*self.findings, *self.methods]
+        for block in (*self.blocks, *self.details):
+            if isinstance(block, Rows):
+                texts += map(
+                    str, pd.unique(block.table.select_dtypes(exclude="number").to_numpy().ravel())
+                )
+            texts.append(block if isinstance(block, str) else getattr(block, "caption", ""))
+        return " ".join(texts)
+
+
+def percent(share: float) -> str:
+    """A share, which prints as 0% or 100% only if it is.
+
+    >>> percent(0.004), percent(0.347), percent(1)
+    ('under 1%', '35%', '100%')
+    """
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:z.0%}"
 
 
 def counts_table(counts: dict[str, int], what: str) -> pd.DataFrame:

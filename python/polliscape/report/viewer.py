@@ -16,10 +16,9 @@ from rasterio.transform import Affine
 from polliscape.io.grid import Grid
 from polliscape.io.ground import WGS84, transform_points
 from polliscape.io.layers import Layer
-from polliscape.io.tiles import Destination
 from polliscape.report.colours import LAND, LEVELS, ColourScale, Scale
 
-MAX_LAYERS = 12
+MAX_PANELS = 12  # of one figure, and layers on one colour scale
 MAX_SHAPES = 5000
 _LONGEST_SIDE = 1800
 _PIXELS_PER_CELL = 10  # enough that a cell keeps its shape when the map is turned to north
@@ -83,8 +82,6 @@ class MapShapes:
 
 
 def map_layers(
-    destination: Destination,
-    name: str,
     layers: Mapping[str, Layer],
     *,
     scale: Scale = "plain",
@@ -104,15 +101,16 @@ def map_layers(
     land
         A layer that has data wherever there is land, which is then grey where the others have none.
     """
-    views = {title: _View.of(layer) for title, layer in list(layers.items())[:MAX_LAYERS]}
+    views = {title: _View.of(layer) for title, layer in list(layers.items())[:MAX_PANELS]}
     arrays = {title: view.read(layers[title]) for title, view in views.items()}
     if not arrays:
         return []
     shared, made = ColourScale.over(list(arrays.values()), scale, limits), []
+    on_land = {view: np.isfinite(view.read(land)) for view in set(views.values())} if land else {}
     for title, view in views.items():
         greys, levels = _quantised(arrays[title])
         if land:
-            greys[(greys == _NODATA) & np.isfinite(view.read(land))] = _BARE_LAND
+            greys[(greys == _NODATA) & on_land[view]] = _BARE_LAND
         colours = [None, LAND, *map(to_hex, shared.colormap(shared.norm(levels)))]
         values = [None, None, *(float(f"{level:.4g}") for level in levels)]
         picture = _png(Image.fromarray(greys))

@@ -9,18 +9,6 @@ from polliscape.report.section import Verdict
 if TYPE_CHECKING:
     from polliscape.visitation.scores import Skill
 
-REFERENCES = {
-    "Allen-Perkins et al. 2022": (
-        "Allen-Perkins, A., Magrach, A., Dainese, M., Garibaldi, L. A., Kleijn, D., Rader, R., et"
-        " al. (2022). CropPol: a dynamic, open and global database on crop pollination. Ecology"
-        " 103(3), e3614. https://doi.org/10.1002/ecy.3614"
-    ),
-    "Buchhorn et al. 2020": (
-        "Buchhorn, M., Lesiv, M., Tsendbazar, N.-E., Herold, M., Bertels, L. and Smets, B. (2020)."
-        " Copernicus Global Land Cover Layers - Collection 2. Remote Sensing 12(6), 1044."
-        " https://doi.org/10.3390/rs12061044"
-    ),
-}
 RATES = {"minute": "visits a minute", "m2": "visits a square metre"}
 FIELD_SCORE = (
     "the rank correlation between predicted and counted visits among the fields of one study;"

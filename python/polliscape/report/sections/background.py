@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from polliscape.report.distribution_methods import background_text, cited
+from polliscape.report.distribution_methods import background_text
 from polliscape.report.section import Rows, Section
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ def describe(background: Background) -> Section:
     """Where the background comes from, and whether recorders favour some conditions."""
     sentence = background_text(background)
     section = Section("Is recording biased?", 62, blocks=[sentence], methods=[sentence])
-    section.references = cited([sentence])
     if background.lacks_target_group:
         section.alerts.append(
             "The records hold no other species, and no absences, to show where people looked. The"

@@ -227,7 +227,6 @@ def _add_methods(section: Section, job: CalibrationJob, result: Calibration) -> 
     listed = parameters.provenance(mapped.rows)
     listed = listed[listed.quantity.isin(result.changes.quantity)]
     sources = sorted(set(listed.source) & set(REFERENCES))
-    section.references |= {source: REFERENCES[source] for source in sources}
     origin = f" after {in_words(sources)}" if sources else ", as supplied"
     labelled = (listed.basis == "model-labelled").sum()
     if labelled:

@@ -9,7 +9,7 @@ import pandas as pd
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.report import distribution_figures as figures
-from polliscape.report.distribution_methods import capitalised, cited, methods, odmap, span
+from polliscape.report.distribution_methods import capitalised, methods, odmap, span
 from polliscape.report.maps import MAX_PANELS, map_layers, map_panels
 from polliscape.report.section import Heading, Picture, Rows, Section, Verdict
 
@@ -75,7 +75,6 @@ def describe(
         Rows(protocol.rename(columns=str.capitalize), "After Zurell et al. 2020, from this run."),
     )
     section.methods.append("The models are reported by the ODMAP protocol (Zurell et al. 2020).")
-    section.references = cited([*section.methods, *protocol.description])
     return section
 
 
@@ -110,7 +109,7 @@ def _show_maps(
     is_chance = result.evidence and result.evidence.basis != "background"
     legend = "Chance of a find" if is_chance else "Suitability"
     shown = dict(list(maps.items())[:_MOST_LAYERS])
-    section.layers += map_layers(destination, "source", shown, legend=legend)
+    section.layers += map_layers(shown, legend=legend)
     caption = f"Source maps: {result.meaning}."
     if len(maps) > MAX_PANELS:
         caption += f" The first {MAX_PANELS} of {len(maps)} are drawn; each has its own file."
@@ -238,7 +237,7 @@ def _describe_extrapolation(
     if beyond.share >= _NOTABLE_SHARE:
         section.findings.append(f"{sentence}. The maps there are extrapolations.")
     mess = {"Similarity to the surveyed cells, today": beyond.similarity}
-    section.layers += map_layers(destination, "mess", mess, scale="diverging", legend="MESS")
+    section.layers += map_layers(mess, scale="diverging", legend="MESS")
     section.fold(
         Picture(
             map_panels(destination, "mess_today", mess, "Similarity (MESS)", scale="diverging"),

@@ -76,8 +76,6 @@ def describe(
         )
         section.add(Picture(picture, f"{crop}: service gained (green) and lost (brown)."))
         section.layers += map_layers(
-            destination,
-            f"change_{stem}",
             {f"{legend}, {title}": layer for title, layer in layers.items()},
             scale="diverging",
             legend=legend,

@@ -68,8 +68,6 @@ def describe(destination: Destination, outlook: Outlook, distributions: Distribu
             section.add(picture)
             shown = {f"{x}: change, {future.label}": maps[x] for x in list(maps)[:_MOST_LAYERS]}
             section.layers += map_layers(
-                destination,
-                "species_change",
                 shown,
                 scale="diverging",
                 legend="Change",

@@ -35,7 +35,7 @@ def describe(destination: Destination, managed_service: HoneyBeeService) -> Sect
             "moderate", "The figures assume that every apiary is listed and that no hive is moved."
         )
     shown = {"Honey bees": managed.in_squares}
-    section.layers += map_layers(destination, "managed", shown, legend=legend)
+    section.layers += map_layers(shown, legend=legend)
     section.add(
         Picture(
             map_panels(destination, "honey_bees", shown, legend),

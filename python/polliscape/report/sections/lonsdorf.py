@@ -63,9 +63,7 @@ def describe(
     section.verdict = scores_verdict(values)
     section.findings.append(_headline(job, result, lonsdorf_ranges))
     seasons = _by_season(result, TOTAL)
-    section.layers += map_layers(
-        destination, "total", _titled("Wild bees in", seasons), legend=_ABUNDANCE
-    )
+    section.layers += map_layers(_titled("Wild bees in", seasons), legend=_ABUNDANCE)
     section.add(
         Picture(
             map_panels(destination, "abundance", _titled("", seasons), _ABUNDANCE),
@@ -181,9 +179,7 @@ def _add_scenario(
     ranges: PlausibleRanges | None,
 ) -> None:
     changes, legend = _by_season(result, f"change/{TOTAL}"), "Change in wild bees (index)"
-    section.layers += map_layers(
-        destination, "change", _titled("Change in", changes), scale="diverging", legend=legend
-    )
+    section.layers += map_layers(_titled("Change in", changes), scale="diverging", legend=legend)
     section.add(
         Heading("What would the change of land do?"),
         Picture(
@@ -269,7 +265,7 @@ def _add_priority(
         {f"Gain from making {habitat}": Layer(result.rasters["priority"])},
         "Gain in service",
     )
-    section.layers += map_layers(destination, "priority", priority, scale="gains", legend=legend)
+    section.layers += map_layers(priority, scale="gains", legend=legend)
     section.add(
         Heading("Where would new habitat help most?"),
         Picture(
@@ -298,7 +294,6 @@ def _add_methods(
             f"Scores and crop dependence came from {in_words(sources, 9)}, apart from those marked"
             " as model-labelled, calibrated or given."
         )
-        section.references |= {name: REFERENCES[name] for name in sources if "Lonsdorf" not in name}
     if job.changes:
         section.methods.append(
             "Changed land counted by its true area: a cell took the area-weighted mean of the"

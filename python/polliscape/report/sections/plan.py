@@ -68,7 +68,7 @@ def describe(
         {"New habitat, and what the crops gain": Layer(plan.gain_map, band=2)},
         "Change in yield (%)",
     )
-    section.layers += map_layers(destination, "gain", gain, scale="gains", legend=legend, land=land)
+    section.layers += map_layers(gain, scale="gains", legend=legend, land=land)
     labels = plan.sites.site.astype(str) + ": " + plan.sites.measure
     section.layers += map_shapes(
         "New habitat", plan.sites.assign(label=labels), "label", filled=True

@@ -58,7 +58,6 @@ def describe(
         f" pixels of {model.pixel_size_m:.0f} m{f' and from {needs}' if needs else ''}. Intervals"
         f" came from the model's errors at held-out sites. {model.credit}".strip(),
     )
-    section.references |= {name: it for name, it in visits.REFERENCES.items() if model.credit}
     return section
 
 
@@ -110,7 +109,7 @@ def _add_map(
 
     legend = visits.RATES[model.unit].capitalize()
     layers = {legend: Layer(path)}
-    section.layers += map_layers(destination, "visits", layers, legend=legend)
+    section.layers += map_layers(layers, legend=legend)
     finding = f"The map shows the median of wild-bee {visits.RATES[model.unit]}, from land cover"
     if model.calibrations:
         finding += " and the local counts. Its file has each cell's 90% interval."

@@ -18,11 +18,6 @@ if TYPE_CHECKING:
     from polliscape.sdm.stack import Future, Stack
 
 _MAPS_SHOWN = 9
-_JOLLIFFE = (
-    "Jolliffe, I. T. (1972). Discarding variables in a principal component analysis. I: Artificial "
-    "data. Journal of the Royal Statistical Society, Series C (Applied Statistics) 21(2), 160-173. "
-    "doi:10.2307/2346488"
-)
 
 
 def describe(destination: Destination, stacks: Stacks) -> Section:
@@ -58,8 +53,6 @@ def describe(destination: Destination, stacks: Stacks) -> Section:
         caption = "Predictors that were left out, as those in use hold most of what they tell."
         section.fold(Rows(_table(stacks, thinned_out), caption))
     section.methods += _methods(stacks)
-    if stacks.selection is not None:
-        section.references["Jolliffe 1972"] = _JOLLIFFE
     return section
 
 

@@ -19,7 +19,6 @@ from polliscape.report.sections.service_words import (
     MOST_CROPS_IN_WORDS,
     MUCH_EXTRAPOLATED,
     amount,
-    cited,
     index,
     percent,
     printed,
@@ -58,9 +57,7 @@ def describe(
     )
     layers = {each.crop.name: each.layer for each in maps.crops}
     shown = {f"Wild-bee service: {name}": layer for name, layer in layers.items()}
-    section.layers += map_layers(
-        destination, "wild", shown, legend="Service (0 to 1)", threshold=low, land=land
-    )
+    section.layers += map_layers(shown, legend="Service (0 to 1)", threshold=low, land=land)
     regions = wild_totals.regions
     borders = None if regions is None or regions.is_compass else regions.shapes
     caption = "Service from all of a crop's pollinators."
@@ -184,4 +181,3 @@ def _add_methods(section: Section, maps: ServiceMaps) -> None:
             " gave symmetric 90% bootstrap intervals (Hall 1988). These take the foraging distances"
             " and the crop's area as exact."
         )
-        section.references |= cited("Hall 1988")

@@ -1,34 +1,18 @@
-"""Figures and references as the sections on service print them."""
+"""Figures as the sections on service print them."""
 
 import math
 from collections.abc import Callable, Mapping
 
 import pandas as pd
 
+from polliscape.report.section import percent
 from polliscape.service.crop_area import LARGE_LOSS
-
-REFERENCES = {
-    "Hall 1988": (
-        "Hall P (1988). On symmetric bootstrap confidence intervals. Journal of the Royal"
-        " Statistical Society B 50(1): 35-45."
-    ),
-    "Gallai et al. 2009": (
-        "Gallai N, Salles J-M, Settele J, Vaissière BE (2009). Economic valuation of the"
-        " vulnerability of world agriculture confronted with pollinator decline. Ecological"
-        " Economics 68(3): 810-821. doi:10.1016/j.ecolecon.2008.06.014"
-    ),
-}
 
 MUCH_EXTRAPOLATED = 0.25  # of a crop's area
 MOST_CROPS_IN_WORDS = 3
 MOST_ROWS = 25
 
 type Style = Callable[[float], str]
-
-
-def cited(*names: str) -> dict[str, str]:
-    """The full references of these works."""
-    return {name: REFERENCES[name] for name in names}
 
 
 def amount(value: float) -> str:
@@ -51,13 +35,6 @@ def index(value: float) -> str:
 def signed(value: float) -> str:
     """A change in service."""
     return f"{value:+z.3f}"
-
-
-def percent(share: float) -> str:
-    """A share, which prints as 0% or 100% only if it is."""
-    if 0 < share < 0.01:
-        return "under 1%"
-    return "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
 AREA_FIGURES: dict[str, tuple[str, Style]] = {

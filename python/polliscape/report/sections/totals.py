@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from polliscape.datasets.parameters import REFERENCES
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.plan.regions import OUTSIDE, name_column
@@ -16,7 +15,6 @@ from polliscape.report.sections.service_words import (
     MOST_CROPS_IN_WORDS,
     MOST_ROWS,
     amount,
-    cited,
     index,
     percent,
     printed,
@@ -256,7 +254,6 @@ def _add_values(section: Section, totals: Totals) -> None:
             "Output that needs pollinators was area times yield times dependence, and its value"
             " that times the price (Gallai et al. 2009). Yields and prices were the study's own."
         )
-        section.references |= cited("Gallai et al. 2009")
     crops = _by_stake(totals).query("dependence != 0")
     if len(crops):
         section.add(Rows(printed(crops, {"crop": "Crop"}, _VALUES), caption))
@@ -266,5 +263,3 @@ def _add_values(section: Section, totals: Totals) -> None:
             f"The dependence of {crop} was taken as {figure.value:g}, that of {figure.crop}"
             f" ({basis}{figure.source}), whose class runs from {figure.low:g} to {figure.high:g}."
         )
-        if figure.source in REFERENCES:
-            section.references[figure.source] = REFERENCES[figure.source]

@@ -69,8 +69,6 @@ def _scores(
     )
     section.verdict = visits.skill_verdict(ensemble)
     section.methods += _methods(sites, assessment, visitation, design)
-    if "published_fold" in sites.table:
-        section.references |= visits.REFERENCES
 
     def shown(measures: dict[str, str]) -> pd.DataFrame:
         columns = {
