@@ -434,3 +434,89 @@ def test_zeros_beside_a_grid_reference_leave_the_reference_to_place_the_row():
     rows = {"species": "Osmia bicornis", "longitude": [0, 0.47], "latitude": [0, 51.24]}
     records = ps.read_occurrences(pd.DataFrame(rows | {"grid_reference": "TQ7252"}))
     assert records.geometry[0].distance(records.geometry[1]) < 0.02
+
+
+GBIF = {
+    "occurrenceID": ["a1", "a2", "a3", "a4"],
+    "scientificName": f"{BEE} Illiger, 1806",
+    "scientificNameAuthorship": "Illiger, 1806",
+    "occurrenceStatus": ["PRESENT", "ABSENT", "PRESENT", "PRESENT"],
+    "individualCount": [2, None, 1, None],
+    "decimalLatitude": 52.5,
+    "decimalLongitude": [1.5, 2.5, 3.5, 4.5],
+    "coordinatePrecision": 0.001,
+    "coordinateUncertaintyInMeters": [30, 30, 30, 7071],
+    "eventDate": "2019-06-13T10:00",
+    "basisOfRecord": ["HUMAN_OBSERVATION"] * 2 + ["FOSSIL_SPECIMEN", "HUMAN_OBSERVATION"],
+}
+INATURALIST = {
+    "observed_on_string": "2019-06-13 10:22:01",
+    "observed_on": "2019-06-13",
+    "captive_cultivated": [False, True, False, False],
+    "latitude": 52.5,
+    "longitude": [1.5, 2.5, 3.5, 4.5],
+    "positional_accuracy": 5,
+    "coordinates_obscured": [False, False, True, False],
+    "scientific_name": BEE,
+    "taxon_species_name": [BEE, BEE, BEE, None],
+}
+NBN = {
+    "Occurrence ID": [1, 2, 3, 4],
+    "Occurrence status": ["present", "absent", "present", "present"],
+    "Scientific name": BEE,
+    "Start date": ["13/06/2019"] * 3 + [None],
+    "Start date month": [6, 6, 6, None],
+    "Start date year": 2019,
+    "Latitude (WGS84)": 52.5,
+    "Longitude (WGS84)": [1.5, 2.5, 3.5, 4.5],
+    "Coordinate uncertainty (m)": 70.7,
+    "Identification verification status": ["Accepted", "Accepted", "Rejected", "Unconfirmed"],
+}
+
+
+def as_shapefile(columns, path):
+    points = gpd.points_from_xy([1.5, 2.5, 3.5, 4.5], [52.5] * 4, crs=4326)
+    gpd.GeoDataFrame(columns, geometry=points).to_file(path)
+    return path
+
+
+def assert_same_records(cut, whole):
+    cut, whole = ps.read_occurrences(cut), ps.read_occurrences(whole)
+    pd.testing.assert_frame_equal(cut, whole)
+    for account in ("dropped", "idle_filters"):
+        assert cut.attrs[account] == whole.attrs[account]
+
+
+@pytest.mark.filterwarnings("ignore:Column names longer", "ignore:Normalized/laundered")
+@pytest.mark.filterwarnings("error:.*shortened")
+@pytest.mark.parametrize("columns", [GBIF, INATURALIST, NBN])
+def test_a_shapefiles_cut_headers_give_the_clean_result(tmp_path, columns):
+    path = as_shapefile(columns, tmp_path / "a.shp")
+    assert_same_records(path, pd.DataFrame(columns))
+    gpd.read_file(path).drop(columns="geometry").to_csv(tmp_path / "a.csv", index=False)
+    assert_same_records(tmp_path / "a.csv", pd.DataFrame(columns))
+
+
+def test_headers_as_r_abbreviates_them_for_a_shapefile():
+    # From abbreviate(names, minlength = 7) in R 4, which sf::st_write calls.
+    short = "occrrID scntfcN occrrnS indvdlC dcmlLtt dcmlLng crdntPr crdnUIM eventDt bssOfRc"
+    whole = pd.DataFrame(GBIF).drop(columns="scientificNameAuthorship")
+    assert_same_records(whole.set_axis(short.split(), axis=1), whole)
+
+
+def test_a_cut_header_that_its_values_do_not_settle_is_named():
+    two = frame(coordinate=[10], coordina_1=[1000])
+    with pytest.raises(ps.InputError, match="'coordinate' and 'coordina_1' could each be"):
+        ps.read_occurrences(two)
+    assert ps.read_occurrences(two, columns={"uncertainty_m": "coordina_1"}).precision_m[0] == 1000
+    with pytest.warns(ps.PolliscapeWarning, match="'occurren_1' may be the status"):
+        read(occurrence=["a1"], occurren_1=["abwesend"])
+    with pytest.warns(ps.PolliscapeWarning, match="'individual' may be the count"):
+        assert "count" not in read(individual=[1, 2])
+
+
+def test_a_layers_own_system_outranks_that_given_for_x_and_y(tmp_path):
+    path = as_shapefile({"species": [BEE] * 4}, tmp_path / "a.shp")
+    assert ps.read_occurrences(path, crs="EPSG:27700").crs == "EPSG:4326"
+    path.with_suffix(".prj").unlink()
+    assert ps.read_occurrences(path, crs="EPSG:4258").crs == "EPSG:4258"

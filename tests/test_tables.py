@@ -373,3 +373,17 @@ def test_a_ragged_table_of_many_columns_with_accents_stored_apart(tmp_path):
     text = f"{header}\nCo\N{COMBINING CIRCUMFLEX ACCENT}te{',1' * 1499}\na\N{NO-BREAK SPACE}b,2\n"
     table = tables.read_table(write_text(tmp_path / "a.csv", text), {"c0": ("c0",)})
     assert table.text("c0").tolist() == ["Côte", "a b"]
+
+
+@pytest.mark.parametrize(
+    ("place", "encoding"), [("Łódź", "cp1250"), ("Λέσβος", "cp1253"), ("Côte", "mac_roman")]
+)
+def test_another_code_page_is_never_misread_in_silence(tmp_path, recwarn, place, encoding):
+    path, text = tmp_path / "a.csv", f"n,place\n1,Kent\n2,{place}\n"
+    path.write_bytes(text.encode(encoding))
+    tables.read_table(path, {"n": ("n",)})  # no accent is read
+    tables.read_table(write_text(tmp_path / "b.csv", text), {"place": ("place",)})
+    assert not recwarn
+    shown = place.encode(encoding).decode("cp1252")
+    with pytest.warns(ps.PolliscapeWarning, match=f"Windows-1252.*'{shown}'.*CSV UTF-8"):
+        tables.read_table(path, {"place": ("place",)})

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from polliscape.errors import InputError, warn
-from polliscape.io.ground import WGS84
-from polliscape.io.points import Points, read_located_table
+from polliscape.io.ground import ELLIPSOID, WGS84
+from polliscape.io.points import Points, distinct_names, read_located_table
 from polliscape.io.table import Table
 from polliscape.io.tables import TableSource
 
@@ -17,7 +17,6 @@ MAX_SITES = 50_000
 MAX_ROWS = 20 * MAX_SITES
 NOT_COUNTED = "no visit rate"
 SAME_FIELD_M = 500.0
-_METRES_PER_DEGREE = 111_195.0
 _PRIOR_VISITS = 0.5
 _RATES = ("visits_per_minute", "log_visits_per_minute")
 _OCCASION = ("year", "date", "time", "round")
@@ -132,7 +131,9 @@ def read_counts(
     first = np.unique(field, return_index=True)[1]
     if len(first) > MAX_SITES:
         raise InputError(f"{table.source} has {len(first):,} sites; the limit is {MAX_SITES:,}.")
-    fields = rows.iloc[first].assign(site=_distinct_names).reset_index(drop=True)
+    fields = (
+        rows.iloc[first].assign(site=distinct_names(rows.site.iloc[first])).reset_index(drop=True)
+    )
     predictors = numbers.groupby(field).mean().join(labels.iloc[first].reset_index(drop=True))
 
     kept, zero_visits = np.ones(len(fields), bool), 0
@@ -194,18 +195,12 @@ def _fields(rows: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     # One name may be used on several farms, so each pass parts off the rows far from the first.
     field, place = rows.groupby(keys, dropna=False).ngroup(), rows[["longitude", "latitude"]]
     for _ in range(20):
-        east, north = (place - place.groupby(field).transform("first")).to_numpy().T
-        apart = np.hypot(east * np.cos(np.radians(place.latitude)), north)
-        is_far = apart * _METRES_PER_DEGREE > SAME_FIELD_M
+        anchor = place.groupby(field).transform("first")
+        is_far = ELLIPSOID.inv(*anchor.to_numpy().T, *place.to_numpy().T)[2] > SAME_FIELD_M
         if not is_far.any():
             return pd.factorize(field)[0]
         field = rows.groupby([field, is_far]).ngroup()
     return rows.groupby([field, position.where(is_far, "")], sort=False).ngroup().to_numpy()
-
-
-def _distinct_names(fields: pd.DataFrame) -> pd.Series:
-    names, rows = fields.site, "row " + fields.index.to_series().astype("str")
-    return names.mask(names.duplicated(keep=False), names + ", " + rows).fillna(rows)
 
 
 def _pooled(

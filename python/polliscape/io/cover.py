@@ -299,6 +299,8 @@ def _percent_by_class(table: Table) -> np.ndarray:
         named = table.text("cover").fillna("").map(covers_named)
         is_bad = (named.map(len) == 0) & ~means_no_data(table)
         table.refuse(is_bad, "cover", f"is none of {', '.join(COVERS)}")
+        is_mixed = (named.map(len) > 1) & (table.text("cover").str.lower() != "water")
+        table.refuse(is_mixed, "cover", "names two covers; give a column of percent for each cover")
         return np.array([[100.0 * ([cover] == each[:1]) for cover in COVERS] for each in named])
     if any(cover in table for cover in COVERS):
         given = np.column_stack([table.numbers(cover) for cover in COVERS])

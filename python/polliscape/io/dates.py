@@ -79,7 +79,8 @@ def record_dates(table: Table) -> pd.DataFrame:
     first, last = table.parsed("year", _parse_year, Dated())[:, :2].T
     undated = np.isnan(first)
     for role in filter(table.__contains__, ("date", "end_date")):
-        table.cells[role] = table.cells[role].str.replace(_TIME_OF_DAY, "", regex=True)
+        if table.cells[role].str.contains(":", regex=False).any():
+            table.cells[role] = table.cells[role].str.replace(_TIME_OF_DAY, "", regex=True)
     if "date" in table and undated.any():
         problem = "does not show its century. Format the column as dates with four-digit years"
         is_short = table.text("date").str.fullmatch(_DATE_WITHOUT_CENTURY)

@@ -24,8 +24,9 @@ type Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _DELIMITERS = "\t;,|"
 _BLOCK_CHARACTERS = 2**23
 _ENCODING_SAMPLE_BYTES = 2**27
-# What spreadsheets save. A free choice among all code pages misreads short files.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# What spreadsheets save. Given all code pages, a detector misreads half of the Western tables that
+# have a few accents, as they hold too little prose to tell by.
+_ENCODINGS = {"utf_8": None, "utf_16": None, "cp1252": "Western European (Windows-1252)"}
 
 
 def delimited_sheet(name: str, opener: Opener, header_score: HeaderScore) -> Sheet:
@@ -69,7 +70,7 @@ def delimited_sheet(name: str, opener: Opener, header_score: HeaderScore) -> She
             deque(islice(text, title_lines + header_lines), maxlen=0)
             yield from _Rows(text, delimiter, len(header), title_lines + 2).blocks(positions)
 
-    return Sheet(name, header, blocks, delimiter)
+    return Sheet(name, header, blocks, delimiter, assumed_encoding=_ENCODINGS.get(encoding))
 
 
 def _encoding(sample: bytes) -> str:
@@ -81,7 +82,7 @@ def _encoding(sample: bytes) -> str:
         steps=1,
         chunk_size=1,
         threshold=100,
-        cp_isolation=_ENCODINGS,
+        cp_isolation=list(_ENCODINGS),
         preemptive_behaviour=False,
     ).best()
     if match is None:
@@ -160,7 +161,9 @@ class _Rows:
                     f"{self.delimiter!r} in quotation marks"
                 )
             cells = (cells + [""] * self.width)[: self.width]
-            quoted = f'"{self.delimiter}"'.join(cell.replace('"', '""') for cell in cells)
+            if '"' in "".join(cells):
+                cells = [cell.replace('"', '""') for cell in cells]
+            quoted = f'"{self.delimiter}"'.join(cells)
             rows.append(f'"{quoted}"')
         rows += lines[self.next_line :]
         self.next_line = max(self.next_line, len(lines))
@@ -213,6 +216,10 @@ class _Rows:
     def _are_both_rows(self, first: str, later: str) -> bool:
         """Whether two lines have figures in the same places, as rows do and prose does not."""
         if self.delimiter not in later:
+            return False
+        is_short = min(first.count(self.delimiter), later.count(self.delimiter)) < self.width - 1
+        leads = (line.partition(self.delimiter)[0] for line in (first, later))
+        if is_short and len(set(map(_shape, leads))) > 1:  # the quick answer, for most prose
             return False
         ours, theirs = self._lenient(first), self._lenient(later)
         pairs = list(zip(ours, theirs, strict=False))

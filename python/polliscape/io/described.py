@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import pyproj
-
 from polliscape.errors import InputError, reading
 from polliscape.io.cache import held_file, is_held_file
+from polliscape.io.ground import parse_crs
 from polliscape.io.held import RasterLike, as_file
 
 NOTE_SUFFIX = ".raster.json"
@@ -58,12 +57,7 @@ class Description:
         if unit is not None:
             given["unit"] = str(unit)
         if crs is not None:
-            try:
-                system = pyproj.CRS.from_user_input(crs)
-            except pyproj.exceptions.CRSError:
-                raise InputError(
-                    f"'{crs}' is not a coordinate system; write one like 'EPSG:27700'."
-                ) from None
+            system = parse_crs(crs)
             given["crs"] = crs if isinstance(crs, str) else system.to_wkt()
         return replace(self, **given)
 

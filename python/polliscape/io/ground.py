@@ -13,6 +13,16 @@ WGS84 = pyproj.CRS("EPSG:4326")
 ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
+def parse_crs(crs: object) -> pyproj.CRS:
+    """The coordinate system that a user names, or an error in our words."""
+    try:
+        return pyproj.CRS.from_user_input(crs)
+    except pyproj.exceptions.CRSError:
+        raise InputError(
+            f"'{crs}' is not a coordinate system; write one like 'EPSG:27700'."
+        ) from None
+
+
 def transform_points(
     x: np.ndarray, y: np.ndarray, source: pyproj.CRS, target: pyproj.CRS
 ) -> tuple[np.ndarray, np.ndarray]:

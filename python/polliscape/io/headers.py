@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from polliscape.errors import InputError
@@ -23,12 +23,15 @@ class Columns:
         must have one way of each.
     keep_others
         Whether to keep the other columns too, under their lower-case names.
+    usual_values
+        For roles whose header a shapefile may have shortened, a pattern that most cells match.
     """
 
     headers: Mapping[str, Sequence[str]]
     required: Sequence[str] = ()
     choices: Sequence[Sequence[Sequence[str]]] = ()
     keep_others: bool = False
+    usual_values: Mapping[str, str] = field(default_factory=dict)
 
     def score(self, header: Sequence[str]) -> int:
         """How many of the headers sought are in a row of cells."""

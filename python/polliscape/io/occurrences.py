@@ -19,6 +19,7 @@ from polliscape.io.record_columns import (
     ABSENT,
     FILTER_ROLES,
     RECORD_HEADERS,
+    USUAL_VALUES,
     ZERO_COUNT,
     quality_faults,
     record_absences,
@@ -298,7 +299,7 @@ def read_record_parts(file: RecordFile, reading: Reading) -> Iterator[RecordPart
             headers[overruled] = ()
     if renamed.get("species") == "":
         raise InputError("columns.species cannot be empty.")
-    columns = located_columns(headers, ["species"], renamed)
+    columns = replace(located_columns(headers, ["species"], renamed), usual_values=USUAL_VALUES)
     for table in read_parts(file.source, columns, sheet=file.sheet, crs=file.crs):
         points, position_roles = locate(table, renamed, file.crs, complete=False)
         is_absent, unknown_statuses = record_absences(table)

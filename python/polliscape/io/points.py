@@ -9,7 +9,7 @@ import pyproj
 
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.grid import Grid
-from polliscape.io.ground import WGS84, transform_points
+from polliscape.io.ground import WGS84, parse_crs, transform_points
 from polliscape.io.headers import Columns
 from polliscape.io.osgrid import BRITISH_NATIONAL_GRID, Square, parse_grid_reference
 from polliscape.io.table import Table
@@ -218,17 +218,14 @@ def grid_squares(table: Table) -> pd.DataFrame:
 
 
 def site_names(table: Table) -> pd.Series:
-    """The `site` column, with the row's number added where a name is missing or is used twice."""
-    names, rows = table.text("site"), "row " + table.cells.index.to_series().astype("str")
+    """The `site` column, as `distinct_names`."""
+    return distinct_names(table.text("site"))
+
+
+def distinct_names(names: pd.Series) -> pd.Series:
+    """Names by row number, with that number added where a name is missing or is used twice."""
+    rows = "row " + names.index.to_series().astype("str")
     return names.mask(names.duplicated(keep=False), names + ", " + rows).fillna(rows)
-
-
-def parse_crs(crs: str) -> pyproj.CRS:
-    """The coordinate system that a user names, or an error in our words."""
-    try:
-        return pyproj.CRS(crs)
-    except pyproj.exceptions.CRSError as error:
-        raise InputError(f'{crs!r} is not a coordinate system, such as "EPSG:27700".') from error
 
 
 def _points_from(table: Table, way: Sequence[str], crs: str | None) -> Points:

@@ -129,11 +129,15 @@ class Raster:
         """These bands, or all, at these flat cell indices, as (cell, band); NaN at index -1."""
         rows, columns = np.divmod(cells, self.grid.width)
         values = np.full((len(cells), len(bands or self.bands)), np.nan, dtype=np.float32)
-        for tile in self.grid.tiles(_CELL_TILE_SIDE):
-            row, column = rows - tile.row_off, columns - tile.col_off
-            inside = (row >= 0) & (row < tile.height) & (column >= 0) & (column < tile.width)
-            if inside.any():
-                values[inside] = self.read(bands, tile)[:, row[inside], column[inside]].T
+        tiles = list(self.grid.tiles(_CELL_TILE_SIDE))
+        across = math.ceil(self.grid.width / _CELL_TILE_SIDE)
+        numbers = rows // _CELL_TILE_SIDE * across + columns // _CELL_TILE_SIDE
+        order = np.argsort(numbers)
+        starts = np.searchsorted(numbers, np.arange(len(tiles) + 1), sorter=order)
+        for tile, inside in zip(tiles, np.split(order, starts)[1:-1], strict=True):
+            if len(inside):
+                row, column = rows[inside] - tile.row_off, columns[inside] - tile.col_off
+                values[inside] = self.read(bands, tile)[:, row, column].T
         return values
 
     def preview(self, band: int = 1, longest_side: int = 1500) -> np.ndarray:

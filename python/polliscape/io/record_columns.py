@@ -121,6 +121,42 @@ _METRES = {"": 1, "m": 1, "km": 1000, "ft": 0.3048, "mi": 1609.344}
 _UNIT_NAMES = {"kilomet": "km", "met": "m", "feet": "ft", "mile": "mi"}
 _NUMBER = r"\d(?:[\d.,\s]*\d)?(?:e[+-]?\d+)?"
 
+_TRUE_OR_FALSE = r"true|false|[tfyn01]|yes|no"
+_FIGURE = r"-?\d+(?:[.,]\d+)?"
+_BINOMIAL = r"[a-z]+ (?:\(\w+\) )?[a-z]{3}.*"
+_DISTANCE = r"\W*[1-9][\d.,+e ]*(?:k?m)?"
+_DATE = r".{0,7}[12]\d{3}.{0,6}(?:[T/].*| 00:00:00.*)?"
+_WORDS = r"\D+"
+USUAL_VALUES = {
+    "species": _BINOMIAL,
+    "scientific_name": _BINOMIAL,
+    "longitude": _FIGURE,
+    "latitude": _FIGURE,
+    "grid_reference": r"[a-z]{1,2}[\d ]+[a-z]{0,2}",
+    "rank": _WORDS,
+    "qualifier": r"(?:\?|cf|aff|nr|near|s\.|sens|agg).*",
+    "year": r"[12]\d{3}",
+    "end_year": r"[12]\d{3}",
+    "date": _DATE,
+    "end_date": _DATE,
+    "count": r"\d+(?:[.,]0*)?",
+    "status": r"(?:presen|absen|(?:not?.?)?detect).*|[01pa]",
+    "presence": rf"(?:presen|absen).*|[pa]|{_TRUE_OR_FALSE}",
+    "zero_abundance": _TRUE_OR_FALSE,
+    "uncertainty_m": _DISTANCE,
+    "precision_m": _DISTANCE,
+    "obscured": r"true|false|[tf01]|open|obscured|private",
+    "basis": _WORDS,
+    "captive": _TRUE_OR_FALSE,
+    "establishment": _WORDS,
+    "degree_of_establishment": _WORDS,
+    "verification": r"(?:un|not |in)?(?:accept|reject|confirm|verif|valid|approv|correct).*",
+    "geospatial_issue": _TRUE_OR_FALSE,
+    "spatially_valid": _TRUE_OR_FALSE,
+    "effort": _FIGURE,
+}
+"""What most cells of a role look like, to tell it from others whose headers start alike."""
+
 
 def record_names(table: Table) -> tuple[pd.Categorical, dict[str, np.ndarray]]:
     """Each row's taxon, from its `species`, `genus`, `scientific_name`, `rank` and `qualifier`.
@@ -220,7 +256,7 @@ def _name(species: str, genus: str, scientific: str, header: str) -> Name:
         if lacks_genus and not has_genus:
             name = parse_name(f"{genus} {species.lower() if is_one_word else species}")
     # iNaturalist leaves its species empty for a complex, whose scientific name is a binomial.
-    if name.kind in ("label", "bare epithet") or not (species or header == "taxonspeciesname"):
+    if name.kind in ("label", "bare epithet") or not (species or header.startswith("taxonspec")):
         other = parse_name(scientific)
         if scientific and other.kind != "label":
             return other

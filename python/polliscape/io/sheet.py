@@ -29,6 +29,8 @@ class Sheet:
         The character between cells, which tells the usual decimal mark.
     crs
         The coordinate system of a layer, whose points are the columns `x` and `y`.
+    assumed_encoding
+        The code page that text was read in, if it was not Unicode. Its bytes cannot confirm that.
     """
 
     name: str
@@ -36,3 +38,4 @@ class Sheet:
     blocks: Callable[[list[int]], Iterator[pd.DataFrame]]
     delimiter: str = ","
     crs: str | None = None
+    assumed_encoding: str | None = None

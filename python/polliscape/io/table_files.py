@@ -71,7 +71,7 @@ def _decompressed(path: Path) -> IO[bytes]:
 def _layer_sheet(path: Path, header_score: HeaderScore, crs: str | None) -> Sheet:
     from polliscape.io.vectors import read_vector
 
-    return frame_sheet(read_vector(path, crs=crs), header_score)
+    return frame_sheet(read_vector(path, default_crs=crs), header_score)
 
 
 def _archive_sheets(

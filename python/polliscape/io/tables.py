@@ -10,11 +10,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute
 from python_calamine import CalamineError
 
-from polliscape.errors import InputError, did_you_mean
+from polliscape.errors import InputError, did_you_mean, warn
+from polliscape.io.cut_headers import with_cut_headers
 from polliscape.io.headers import Columns, header_key
 from polliscape.io.sheet import Sheet
 from polliscape.io.table import SPACES, Table
@@ -107,8 +110,12 @@ def read_parts(
     name = source_name(source)
     source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     rows = filled_rows = 0
+    has_warned = False
     try:
         with open_sheets(source, columns.score, crs) as sheets:
+            for each in sheets:
+                if sheet in (None, each.name):
+                    columns = with_cut_headers(columns, each, name)
             chosen = _choose_sheets(name, sheets, columns, sheet)
             if whole and len(chosen) > 1:
                 raise InputError(
@@ -126,6 +133,8 @@ def read_parts(
                     for role in filter(table.__contains__, columns.headers):
                         is_ditto = table.cells[role].isin(_DITTO_MARKS)
                         table.refuse(is_ditto, role, "is a ditto mark; write the value out")
+                    if each.assumed_encoding and not has_warned:
+                        has_warned = _warn_of_accents(table, each.assumed_encoding)
                     filled_rows += len(table)
                     yield table
     except InputError:
@@ -218,15 +227,7 @@ def _tidy(
     is_last: bool,
     other_sheets: tuple[str, ...],
 ) -> Table:
-    def tidied(text: pd.Series) -> pd.Series:
-        text = text.str.strip(SPACES + "\t\n\r\0\ufeff\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}")
-        # Web pages leave no-break spaces, and macOS parts accents from their letters.
-        if text.str.contains("[\N{NO-BREAK SPACE}\u0300-\u036f]").any():
-            text = text.str.replace("\N{NO-BREAK SPACE}", " ")
-            text = text.map(partial(unicodedata.normalize, "NFC"), na_action="ignore")
-        return text.mask(text.isin(_MISSING))
-
-    cells = pd.DataFrame({role: tidied(raw[at]) for role, at in positions.items()}, raw.index)
+    cells = pd.DataFrame({role: _tidied(raw[at]) for role, at in positions.items()}, raw.index)
     cells = cells.dropna(how="all")
     unfilled = len(raw) - len(cells)
     notes = _notes_below(raw.loc[cells.index[-_MAX_NOTE_ROWS:]]) if is_last else 0
@@ -247,6 +248,32 @@ def _tidy(
         sheet.name if source.endswith(f"'{sheet.name}'") else "",
         other_sheets,
     )
+
+
+def _tidied(text: pd.Series) -> pd.Series:
+    text = text.str.strip(SPACES + "\t\n\r\0\ufeff\N{ZERO WIDTH SPACE}\N{IDEOGRAPHIC SPACE}")
+    # Web pages leave no-break spaces, and macOS parts accents from their letters.
+    if _beyond_ascii(text).str.contains("[\N{NO-BREAK SPACE}\u0300-\u036f]").any():
+        text = text.str.replace("\N{NO-BREAK SPACE}", " ")
+        text = text.map(partial(unicodedata.normalize, "NFC"), na_action="ignore")
+    return text.mask(text.isin(_MISSING))
+
+
+def _beyond_ascii(text: pd.Series) -> pd.Series:
+    is_ascii = pyarrow.compute.string_is_ascii(pa.array(text, pa.large_string(), from_pandas=True))
+    return text[~np.asarray(is_ascii.fill_null(True))]
+
+
+def _warn_of_accents(table: Table, encoding: str) -> bool:
+    """Show a cell that another code page would read otherwise; False if there is none."""
+    for text in (*map(table.text, table.cells), pd.Series(list(table.headers.values()))):
+        if len(accented := _beyond_ascii(text)):
+            warn(
+                f"{table.source} is not Unicode, and was read as {encoding}. That gives "
+                f"'{accented.iloc[0][:60]}'. If those letters are wrong, save it as 'CSV UTF-8'."
+            )
+            return True
+    return False
 
 
 def _notes_below(last_rows: pd.DataFrame) -> int:

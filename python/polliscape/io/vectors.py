@@ -8,8 +8,7 @@ import pyproj
 import shapely
 
 from polliscape.errors import InputError, did_you_mean
-from polliscape.io.ground import require_link
-from polliscape.io.points import parse_crs
+from polliscape.io.ground import parse_crs, require_link
 
 _DRIVERS_IN_DEGREES = ("GeoJSON", "TopoJSON")
 
@@ -18,6 +17,7 @@ def read_vector(
     source: str | Path | gpd.GeoDataFrame,
     *,
     crs: str | None = None,
+    default_crs: str | None = None,
     layer: str | None = None,
     to_crs: pyproj.CRS | None = None,
 ) -> gpd.GeoDataFrame:
@@ -30,6 +30,8 @@ def read_vector(
     crs
         The shapes' coordinate system, in place of any that the source states. GeoJSON and
         TopoJSON that state none are in longitude and latitude.
+    default_crs
+        Their system only if the source states none, or states degrees for what cannot be.
     layer
         The layer's name, where a file has several.
     to_crs
@@ -50,6 +52,8 @@ def read_vector(
         raise InputError(f"{name} has no shapes.")
     if shapes.active_geometry_name != "geometry":
         shapes = shapes.drop(columns="geometry", errors="ignore").rename_geometry("geometry")
+    if shapes.crs is None or _is_falsely_in_degrees(shapes):
+        crs = crs or default_crs
     if crs:
         shapes = shapes.set_crs(parse_crs(crs), allow_override=True)
     if shapes.crs is None:
@@ -57,7 +61,7 @@ def read_vector(
             f"{name} has no coordinate system. Assign one in your GIS, or give `crs`, "
             'such as "EPSG:27700".'
         )
-    if shapes.crs.is_geographic and not _could_be_degrees(shapes):
+    if _is_falsely_in_degrees(shapes):
         raise InputError(
             f"{name} is read as longitude and latitude, but its coordinates reach "
             f"{np.abs(shapes.total_bounds).max():,.0f}. Give its true system as `crs`."
@@ -77,8 +81,8 @@ def _has_no_own_index(shapes: gpd.GeoDataFrame) -> bool:
     return any(name is None or name in shapes for name in shapes.index.names)
 
 
-def _could_be_degrees(shapes: gpd.GeoDataFrame) -> bool:
-    return not (shapes.bounds.abs() > [361, 91, 361, 91]).any(axis=None)
+def _is_falsely_in_degrees(shapes: gpd.GeoDataFrame) -> bool:
+    return shapes.crs.is_geographic and (shapes.bounds.abs() > [361, 91, 361, 91]).any(axis=None)
 
 
 def _read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
