@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyproj
 
 from polliscape.errors import InputError, in_words, warn
 from polliscape.io.dates import EARLIEST_YEAR, record_dates
@@ -258,22 +259,17 @@ def read_occurrences(
             kept, reasons = sift(part.faults)
             dropped.update(reasons)
             optional = [role for role in ("count", "visit", "effort") if role in reading.columns]
-            rows = part.rows.assign(year=part.years, visit=part.rows.visit.astype("UInt64"))
+            rows = part.rows.assign(year=part.years).astype({"year": "Int64", "visit": "UInt64"})
             frames.append(rows.loc[kept, ["name", "year", "precision_m", *optional]])
             points.append(part.points[kept])
             piles.add(points[-1], rows.index[kept], part.source)
-    system = points[0].crs if len({each.crs for each in points}) == 1 else WGS84
-    points = [each.to_crs(system) for each in points]
-    names = pd.api.types.union_categoricals([frame.pop("name") for frame in frames])
-    records = pd.concat(frames, ignore_index=True).astype({"year": "Int64"})
-    records.insert(0, "species", species_of(names, synonyms).astype("str"))
-    if "visit" in records:
-        records["visit"] = pd.factorize(records.visit, use_na_sentinel=False)[0]
-    ledger = Ledger(reading.rows, len(records), dropped + reading.passed_over)
+    ledger = Ledger(reading.rows, sum(map(len, frames)), dropped + reading.passed_over)
     for message in FileAccount(reading, ledger, piles.largest()).cautions():
         warn(message)
-    x, y = (np.concatenate([getattr(each, axis) for each in points]) for axis in "xy")
-    located = gpd.GeoDataFrame(records, geometry=gpd.points_from_xy(x, y), crs=system)
+    del piles  # the shapes need all the memory there is
+    records = _joined(frames, synonyms)
+    system = points[0].crs if len({each.crs for each in points}) == 1 else WGS84
+    located = gpd.GeoDataFrame(records, geometry=_shapes(points, system), crs=system, copy=False)
     located.attrs = {
         "rows": ledger.rows,
         "dropped": dict(ledger.dropped),
@@ -333,6 +329,32 @@ def hash_rows(*columns: np.ndarray | pd.Series) -> np.ndarray:
     """A 64-bit number for each row, the same wherever all the `columns` are the same."""
     frame = pd.DataFrame({at: pd.Series(column).array for at, column in enumerate(columns)})
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+
+
+def _joined(
+    frames: list[pd.DataFrame], synonyms: Mapping[str, Sequence[str]] | None
+) -> pd.DataFrame:
+    """The parts as one table, with species and visits settled across them. Empties `frames`."""
+    names = pd.api.types.union_categoricals([frame.pop("name") for frame in frames])
+    records = pd.concat(frames, ignore_index=True)
+    frames.clear()
+    species = species_of(names, synonyms)
+    records.insert(0, "species", species.categories.array.take(species.codes).astype("str"))
+    if "visit" in records:
+        records["visit"] = pd.factorize(records.visit, use_na_sentinel=False)[0]
+    return records
+
+
+def _shapes(points: list[Points], crs: pyproj.CRS) -> np.ndarray:
+    """A point for each record, shared by neighbours in the file that have one position."""
+    import shapely
+
+    shapes = []
+    for part in points:
+        moved = part.to_crs(crs)
+        position, distinct = pd.factorize(moved.x + 1j * moved.y, use_na_sentinel=False)
+        shapes.append(shapely.points(distinct.real, distinct.imag)[position])
+    return np.concatenate(shapes)
 
 
 def _one_header_a_role(columns: Mapping[str, str | Sequence[str]]) -> dict[str, str]:
