@@ -38,8 +38,6 @@ Settings = Annotated[
     list[str] | None, Option("--set", help="Any study-file key, as TABLE.KEY=VALUE. Repeatable.")
 ]
 
-_RASTER_SUFFIXES = (".tif", ".tiff", ".asc", ".nc", ".vrt")
-
 
 def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
     """The NAME=VALUE texts of a repeated option, as a dict."""
@@ -50,15 +48,9 @@ def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
 
 def rasters(paths: list[Path] | None) -> list[Path]:
     """The files given, with each folder replaced by the rasters in it."""
-    return [
-        file
-        for path in paths or []
-        for file in (
-            sorted(each for each in path.iterdir() if each.suffix.lower() in _RASTER_SUFFIXES)
-            if path.is_dir()
-            else [path]
-        )
-    ]
+    from polliscape.io.raster_folders import rasters_at
+
+    return [file for path in paths or [] for file in rasters_at(path)]
 
 
 def sites_table(

@@ -16,7 +16,7 @@ def is_simulated(path: Path) -> bool:
     """
     with contextlib.suppress(InputError, ValueError, KeyError, OSError):
         match path.suffix.lower():
-            case ".tif":
+            case ".tif" | ".tiff":
                 with open_raster(path) as raster:
                     return raster.is_simulated
             case ".csv" | ".parquet":
