@@ -12,7 +12,7 @@ from polliscape.io.csv_files import write_csv
 
 MAX_ROWS = 300
 MAX_DOWNLOAD_ROWS = 5000
-_PAGE_CHARACTERS = 105  # across A4
+_PAGE_DIGITS = 104  # across A4, in the widest common font
 _WRAPPED_CHARACTERS = 24  # longer text wraps
 
 
@@ -32,10 +32,11 @@ class Column:
         return "wraps" if max(map(len, self.cells), default=0) > _WRAPPED_CHARACTERS else ""
 
     @property
-    def characters(self) -> int:
-        """The least width that it needs, with its margins."""
-        widest = max(map(len, [*self.cells, *self.header.split()]), default=0)
-        return min(widest, _WRAPPED_CHARACTERS) + 3
+    def width_digits(self) -> float:
+        """The least width that it needs, with its margins, as so many digits."""
+        bold = (1.2 * _width_digits(word) for word in self.header.split())
+        widest = max([*map(_width_digits, self.cells), *bold], default=0)
+        return (min(widest, _WRAPPED_CHARACTERS) if self.style == "wraps" else widest) + 2
 
 
 def table_parts(table: pd.DataFrame) -> list[list[Column]]:
@@ -43,7 +44,7 @@ def table_parts(table: pd.DataFrame) -> list[list[Column]]:
     first, *others = (_column(str(name), values) for name, values in table.head(MAX_ROWS).items())
     parts = [[first]]
     for column in others:
-        if sum(each.characters for each in (*parts[-1], column)) > _PAGE_CHARACTERS:
+        if sum(each.width_digits for each in (*parts[-1], column)) > _PAGE_DIGITS:
             parts.append([first])
         parts[-1].append(column)
     return parts
@@ -79,3 +80,7 @@ def _column(header: str, values: pd.Series) -> Column:
     if is_numeric and re.search(r"(?i)\b(year|code|id)\b", header.replace("_", " ")):
         cells = [cell.replace(",", "") for cell in cells]
     return Column(header.replace("_", " "), cells, is_numeric)
+
+
+def _width_digits(text: str) -> float:
+    return len(text) - len(re.findall(r"[ .,()\-filtr]", text)) * 0.42
