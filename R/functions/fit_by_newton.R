@@ -70,16 +70,12 @@ newton_step <- function(here, par) {
   replace(0 * par, free, -drop(axes$vectors %*% along) / scale)
 }
 
-# No row's linear predictor moves by more than 3, nor any other parameter by more than 1.
+# No row's linear predictor moves by more than 3, nor any other parameter by more than 1. The whole
+# step is shortened alike, since it may lead uphill if its parts are not kept in proportion.
 damped <- function(change, inputs) {
-  offsets <- list(offset = 0, zioffset = 0)
-  moves <- piece_variables(replace(inputs, names(offsets), offsets), change)
-  is_zi <- names(change) == "betazi"
-  is_cond <- names(change) %in% c("beta", "b")
-  is_other <- !is_zi & !is_cond
-  change[is_cond] <- change[is_cond] / max(1, abs(moves$eta[moves$y > 0]) / 3)
-  change[is_zi] <- change[is_zi] / max(1, abs(moves$zeta) / 3)
-  replace(change, is_other, pmin(pmax(change[is_other], -1), 1))
+  moves <- piece_variables(replace(inputs, c("offset", "zioffset"), 0), change)
+  is_other <- !names(change) %in% c("beta", "b", "betazi")
+  change / max(1, abs(moves$eta[moves$y > 0]) / 3, abs(moves$zeta) / 3, abs(change[is_other]))
 }
 
 # On its way to infinity a cut point moves by 1 at each step, so it is sent far away at once.
