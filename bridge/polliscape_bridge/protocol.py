@@ -6,6 +6,8 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 _COUNT = struct.Struct("!Q")
 
 
@@ -58,8 +60,8 @@ def receive(channel: socket.socket) -> Any:
     return pickle.loads(head, buffers=buffers)
 
 
-def _read(channel: socket.socket, size: int) -> bytearray:
-    data = bytearray(size)
+def _read(channel: socket.socket, size: int) -> pa.Buffer:
+    data = pa.allocate_buffer(size)  # from Arrow's pool, which neither clears nor maps it afresh
     rest = memoryview(data)
     while rest:
         received = channel.recv_into(rest)

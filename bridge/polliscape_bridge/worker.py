@@ -10,10 +10,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-from pyarrow.cffi import ffi
+# R first, so that it gets its own C++ library. pip's pyarrow would load the system's older one.
 from rpy2 import rinterface as r
 from rpy2.rinterface_lib import embedded, openrlib
+
+# isort: split
+import pyarrow as pa
+from pyarrow.cffi import ffi
 
 from polliscape_bridge.errors import BridgeError, RError, RUnavailable
 from polliscape_bridge.protocol import Reply, Request, RObject, receive, send

@@ -74,7 +74,7 @@ def call(
     # A script outside functions/ may be someone's whole analysis, which must not run.
     files = script_files(r_scripts)
     whole = [file for file in files if file.parent.name == "functions"]
-    others = [file for file in files if file not in whole]
+    others = [file for file in files if file.parent.name != "functions"]
     try:
         return session.call(
             function, arguments, keywords, scripts=whole, functions_from=others, timeout_s=timeout_s
