@@ -80,6 +80,7 @@ def test_every_header_in_the_docs_is_used_and_every_one_used_is_in_the_docs():
         ("Zero abundance", "FALSE", "TRUE", "recorded as absent"),
         ("count", "2-5", "0.0", "a count of 0"),
         ("basisOfRecord", "PRESERVED_SPECIMEN", "FOSSIL_SPECIMEN", "a fossil"),
+        ("basis", "x", "http://rs.tdwg.org/dwc/terms/FossilSpecimen", "a fossil"),
         ("Basis of record", "HumanObservation", "LivingSpecimen", "captive or cultivated"),
         ("captive_cultivated", "false", "true", "captive or cultivated"),
         ("establishmentMeans", "introduced", "MANAGED", "captive or cultivated"),
@@ -428,6 +429,11 @@ def test_a_sheet_with_positions_does_not_go_unread_in_silence():
     with pytest.raises(ps.InputError, match=r"sheet '2021' has positions.*sheet '2019'"):
         ps.read_occurrences("years.xlsx")
     assert len(ps.read_occurrences("years.xlsx", sheet="2019")) == 1
+    with pd.ExcelWriter("years.xlsx") as book:
+        for header in (True, False):
+            frame(year=[2019]).to_excel(book, sheet_name=str(header), index=False, header=header)
+    with pytest.raises(ps.InputError, match=r"sheet 'False' looks like more rows"):
+        ps.read_occurrences("years.xlsx")
 
 
 def test_zeros_beside_a_grid_reference_leave_the_reference_to_place_the_row():

@@ -256,6 +256,24 @@ def test_an_archive_with_a_readme(tmp_path, kind):
     assert rows(ps.read_occurrences(shutil.make_archive(tmp_path / "a", kind, folder))) == EXPECTED
 
 
+@pytest.mark.parametrize("suffix", [".shp", ".gpkg"])
+def test_a_layer_in_a_zipped_folder(tmp_path, suffix):
+    (tmp_path / "top/bees").mkdir(parents=True)
+    layer = ps.read_occurrences(write_text(tmp_path / "a.csv", CLEAN)).drop(columns="precision_m")
+    layer.to_file(tmp_path / f"top/bees/a{suffix}")
+    write_text(tmp_path / f"top/bees/._a{suffix}", "as macOS adds")
+    archive = shutil.make_archive(tmp_path / "a", "zip", tmp_path / "top")
+    assert rows(ps.read_occurrences(archive)) == EXPECTED
+
+
+def test_each_table_of_an_archive_is_read_once(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for member in ("gbif/occurrence.csv", "gbif/verbatim.csv", "own.csv"):
+            archive.writestr(member, CLEAN)
+        archive.writestr("more.csv.gz", gzip.compress(CLEAN.encode()))
+    assert rows(ps.read_occurrences(tmp_path / "a.zip")) == EXPECTED * 3
+
+
 def test_an_old_excel_workbook():
     assert rows(ps.read_occurrences(Path(__file__).parent / "data/two-records.xls")) == EXPECTED
 

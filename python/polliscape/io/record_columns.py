@@ -197,7 +197,7 @@ def record_absences(table: Table) -> tuple[np.ndarray, list[str]]:
     is_absent, unknown = _is_among(table, "zero_abundance", _YES), []
     for role in filter(table.__contains__, ("status", "presence")):
         written = table.text(role).dropna().unique().tolist()
-        keys = {text: header_key(re.sub(r"[.,]0+$", "", text)) for text in written}
+        keys = {text: _term(re.sub(r"[.,]0+$", "", text)) for text in written}
         negatives = {"0", "false", "no"}
         # A letter means absence only beside its opposite: A may also be accepted, and N native.
         negatives |= {no for no, yes in zip("anf", "pyt", strict=True) if yes in keys.values()}
@@ -274,8 +274,13 @@ def _qualified(name: Name, rank: str, qualifier: str) -> Name:
     return name
 
 
+def _term(text: str) -> str:
+    """A value as `header_key` has it. A vocabulary's term may be written as its web address."""
+    return header_key(re.sub(r"^https?://.*[/#]", "", text))
+
+
 def _is_among(table: Table, role: str, values: set[str]) -> np.ndarray:
-    return table.parsed(role, lambda text: header_key(text) in values, False)
+    return table.parsed(role, lambda text: _term(text) in values, False)
 
 
 def _is_rejected(table: Table, role: str) -> np.ndarray:

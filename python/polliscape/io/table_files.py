@@ -5,21 +5,21 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 
 from polliscape.io.delimited import delimited_sheet
-from polliscape.io.sheet import HeaderScore, Sheet
+from polliscape.io.sheet import ZIPPED_LAYERS, HeaderScore, Sheet
 from polliscape.io.typed_tables import frame_sheet, parquet_sheet, workbook_sheets
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _LAYERS = (".gpkg", ".shp", ".geojson", ".json", ".topojson", ".fgb", ".kml")
 _TEXT = (".csv", ".tsv", ".txt", ".tab")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_DARWIN_CORE_TABLE = "occurrence.txt"
+_BESIDE_DARWIN_CORE = {"meta", "verbatim"}
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def open_sheets(
     elif source.suffix.lower() == ".zip" or zipfile.is_zipfile(source):
         with zipfile.ZipFile(source) as archive:
             members = [member.filename for member in archive.infolist() if member.file_size]
-            if any(member.lower().endswith(".shp") for member in members):
+            if any(member.lower().endswith(ZIPPED_LAYERS) for member in members):
                 yield [_layer_sheet(source, header_score, crs)]
             else:
                 yield _archive_sheets(members, archive.open, header_score)
@@ -61,11 +61,12 @@ def open_sheets(
             members = [member.name for member in tar if member.isfile() and member.size]
             yield _archive_sheets(members, tar.extractfile, header_score)
     else:
-        yield [delimited_sheet("", partial(_decompressed, source), header_score)]
+        yield [delimited_sheet("", partial(_decompressed, source, source), header_score)]
 
 
-def _decompressed(path: Path) -> IO[bytes]:
-    return pa.input_stream(path, compression=_COMPRESSIONS.get(path.suffix.lower()))
+def _decompressed(name: PurePath, source: Path | Callable[[], Any]) -> IO[bytes]:
+    stream = source if isinstance(source, Path) else source()
+    return pa.input_stream(stream, compression=_COMPRESSIONS.get(name.suffix.lower()))
 
 
 def _layer_sheet(path: Path, header_score: HeaderScore, crs: str | None) -> Sheet:
@@ -79,10 +80,8 @@ def _archive_sheets(
 ) -> list[Sheet]:
     members = {PurePosixPath(name): name for name in names}
     visible = [member for member in members if not member.name.startswith(".")]
-    # Beside a Darwin Core archive's own table, verbatim.txt holds the same records again.
-    core = [member for member in visible if member.name == _DARWIN_CORE_TABLE]
     sheets, parquet_parts = [], []
-    for member in sorted(core or visible):
+    for member in sorted(_without_extensions(visible)):
         opener = partial(open_member, members[member])
         is_part = member.parent.suffix.lower() == ".parquet" and not member.name.startswith("_")
         if is_part or member.suffix.lower() == ".parquet":
@@ -92,6 +91,17 @@ def _archive_sheets(
                 sheets += workbook_sheets(stream, header_score)
         elif member.suffix.lower() in _TEXT:
             sheets.append(delimited_sheet(str(member), opener, header_score))
+        elif member.suffix.lower() in _COMPRESSIONS:
+            text = partial(_decompressed, member, opener)
+            sheets.append(delimited_sheet(str(member), text, header_score))
     if parquet_parts:
         sheets.append(parquet_sheet("Parquet files", list(parquet_parts), header_score))
     return sheets
+
+
+def _without_extensions(members: list[PurePosixPath]) -> list[PurePosixPath]:
+    """Of a Darwin Core archive, only its own table: the others hold the same records again."""
+    cores = [member for member in members if member.stem == "occurrence"]
+    folders = {member.parent for member in members if member.stem in _BESIDE_DARWIN_CORE}
+    folders &= {core.parent for core in cores}
+    return [each for each in members if each in cores or folders.isdisjoint(each.parents)]

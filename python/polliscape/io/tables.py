@@ -32,6 +32,7 @@ _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "\\N"]
 _DITTO_MARKS = ['"', "''", "\N{DITTO MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}"]
 _STARTS_A_NOTE = re.compile(r"[*#\N{DAGGER}]+ ?\w|(?i:notes?|sources?|n\.?b\.?) ?:")
 _LAST_WORD = re.compile(r"(?:grand )?totals?:?|```", re.IGNORECASE)
+_FIGURE = re.compile(r"-?\d+(?:[.,]\d+)?")
 _MAX_NOTE_ROWS = 20
 _READ_FAILURES = (
     OSError,
@@ -190,6 +191,12 @@ def _choose_sheets(
             found = ", ".join(cell[:40] for cell in sheet.header[:30]) or "nothing"
             beside = f" It is laid out like sheet '{best.name}'." if sheet is not best else ""
             raise InputError(f"{where}: expected {lacking}, found {found}.{beside}")
+        is_headless = len(sheet.header) == len(best.header) and not columns.score(sheet.header)
+        if columns.choices and is_headless and any(map(_FIGURE.fullmatch, sheet.header)):
+            raise InputError(
+                f"{name}, sheet '{sheet.name}' looks like more rows of sheet '{best.name}', with "
+                "no header. Add the header, or give the `sheet` to read."
+            )
         has_positions = columns.choices and not replace(columns, required=()).lacking(sheet.header)
         if has_positions and (lacking := columns.lacking(sheet.header)):
             raise InputError(

@@ -1,6 +1,7 @@
 """Vector layers."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 
 import geopandas as gpd
 import numpy as np
@@ -9,6 +10,7 @@ import shapely
 
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.ground import parse_crs, require_link
+from polliscape.io.sheet import ZIPPED_LAYERS
 
 _DRIVERS_IN_DEGREES = ("GeoJSON", "TopoJSON")
 
@@ -85,11 +87,20 @@ def _is_falsely_in_degrees(shapes: gpd.GeoDataFrame) -> bool:
     return shapes.crs.is_geographic and (shapes.bounds.abs() > [361, 91, 361, 91]).any(axis=None)
 
 
+def _within_zip(path: Path) -> str | Path:
+    """GDAL looks only at the top of a zip, and a zipped folder has its layer further down."""
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist()]
+    layers = [m for m in members if m.suffix.lower() in ZIPPED_LAYERS and m.name[0] != "."]
+    return f"/vsizip/{{{path}}}/{layers[0]}" if len(layers) == 1 else path
+
+
 def _read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     import pyogrio
 
     try:
-        layers = gpd.list_layers(path).dropna(subset="geometry_type").name.tolist()
+        source = _within_zip(path) if path.suffix.lower() == ".zip" else path
+        layers = gpd.list_layers(source).dropna(subset="geometry_type").name.tolist()
         if layer is not None and layer not in layers:
             raise InputError(f"{path.name} has no layer '{layer}'.{did_you_mean(layer, layers)}")
         if layer is None and len(layers) != 1:
@@ -97,9 +108,9 @@ def _read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
                 f"Expected one layer in {path.name}, found {layers}. Export the one to use."
             )
         layer = layer or layers[0]
-        shapes = gpd.read_file(path, layer=layer, force_2d=True, on_invalid="fix")
-        if shapes.crs is None and pyogrio.read_info(path, layer)["driver"] in _DRIVERS_IN_DEGREES:
+        shapes = gpd.read_file(source, layer=layer, force_2d=True, on_invalid="fix")
+        if shapes.crs is None and pyogrio.read_info(source, layer)["driver"] in _DRIVERS_IN_DEGREES:
             shapes = shapes.set_crs("EPSG:4326")
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a vector layer: {error}") from error
     return shapes
