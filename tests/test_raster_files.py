@@ -30,7 +30,7 @@ from polliscape.io.grid import Grid
 from polliscape.io.held import as_file
 from polliscape.io.layers import read_layers
 from polliscape.io.mapped import RasterFile
-from polliscape.io.rasters import raster_files
+from polliscape.io.rasters import open_raster, raster_files
 from polliscape.io.tiles import map_tiles, whole_file
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -362,3 +362,27 @@ def test_one_end_of_a_valid_range_is_heeded(in_memory):
     array.to_netcdf("a.nc")
     values = ps.Layer.find(array if in_memory else "a.nc").preview()
     assert (np.isnan(values).sum(), np.nansum(values)) == (1, 9)
+
+
+@pytest.mark.parametrize("axes", [("y", "x"), ("lat", "lon")])
+def test_bytes_that_netcdf_marks_as_unsigned(tmp_path, axes):
+    stored = np.array([[1, 200], [255, 3]], np.uint8).view(np.int8)
+    marks = {"_Unsigned": "true", "_FillValue": np.int8(-1)}
+    array = xr.DataArray(stored, {axes[0]: [51.0, 50], axes[1]: [0.0, 1]}, name="a", attrs=marks)
+    array.to_netcdf(tmp_path / "a.nc", format="NETCDF3_CLASSIC")
+    for source in (array, tmp_path / "a.nc"):
+        values = ps.Layer.find(source, crs=4326).preview()
+        np.testing.assert_array_equal(values, [[1, 200], [np.nan, 3]])
+
+
+def test_a_class_that_names_two_covers_is_refused(tmp_path):
+    classes = pd.DataFrame({"lucode": [1, 2], "cover": ["Water", "Grass and shrubs"]})
+    with pytest.raises(ps.InputError, match="'Grass and shrubs' names two covers"):
+        ps.CoverMap.open(write_raster(tmp_path / "a.tif", np.ones((2, 2), np.uint8)), classes)
+
+
+def test_cells_are_read_from_every_tile_in_the_order_asked(tmp_path):
+    values = np.arange(600 * 1100, dtype=np.float32).reshape(600, 1100)
+    cells = np.random.default_rng(0).integers(values.size, size=200)
+    with open_raster(write_raster(tmp_path / "a.tif", values, cell=10)) as raster:
+        np.testing.assert_array_equal(raster.read_cells(np.r_[-1, cells])[:, 0], [np.nan, *cells])

@@ -13,7 +13,7 @@ from rasterio.windows import Window
 from polliscape.io.described import Description
 from polliscape.io.netcdf import month_at
 
-_UNTAGGED_NODATA = (-9999, -32768)
+_UNTAGGED_NODATA = (-9999, -(2**15), -(2**31))
 _LARGEST_REAL_VALUE = 1e30
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 

@@ -25,6 +25,8 @@ _X = _LONGITUDE | {"x", "easting", "eastings", "projection_x_coordinate", "rlon"
 _Y = {"lat", "latitude", "degrees_north", "degree_north"}
 _Y |= {"y", "northing", "northings", "projection_y_coordinate", "rlat"}
 _NAMELESS = (None, "band_data", "__xarray_dataarray_variable__")
+_MISSING_KEYS = ("_FillValue", "missing_value", "nodata")
+_RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
 _MAX_UNEVENNESS = 0.1  # of a cell; coordinates are often kept in single precision
 _ROWS_AT_ONCE = 1024
 
@@ -60,6 +62,7 @@ class LabelledRaster:
             )
         self.crs = system_of(data, arrays[0], x)
         self.transform, order = self._placement(arrays[0])
+        arrays = list(map(_unsigned_if_marked, arrays))
         self.bands = [
             band for each in arrays for band in _bands_of(each.isel(order), x, y, len(arrays) > 1)
         ]
@@ -183,6 +186,19 @@ def system_of(
     return WGS84 if _is_longitude(array[x]) else None
 
 
+def _unsigned_if_marked(array: xr.DataArray) -> xr.DataArray:
+    """Classic netCDF has only signed integers, so it stores 200 as -56 and marks it `_Unsigned`."""
+    if array.dtype.kind != "i" or str(array.attrs.get("_Unsigned")).lower() != "true":
+        return array
+    unsigned = f"u{array.dtype.itemsize}"
+    stated = {
+        key: np.asarray(array.attrs[key]).astype(unsigned)
+        for key in (*_MISSING_KEYS, *_RANGE_KEYS)
+        if key in array.attrs
+    }
+    return array.astype(unsigned).assign_attrs(stated)
+
+
 def _stated_transform(array: xr.DataArray) -> Affine | None:
     mapping = array.coords.get(array.rio.grid_mapping)
     text = None if mapping is None else mapping.attrs.get("GeoTransform")
@@ -246,16 +262,13 @@ def _tags(band: _Band) -> dict[str, str]:
     attributes = band.values.attrs
     missing = [
         repr(float(value))
-        for key in ("_FillValue", "missing_value", "nodata")
+        for key in _MISSING_KEYS
         if attributes.get(key) is not None
         for value in np.ravel(attributes[key])
     ]
     tags = {
         "missing_value": ",".join(missing),
-        **{
-            key: ",".join(map(str, np.ravel(attributes.get(key, []))))
-            for key in ("valid_range", "valid_min", "valid_max")
-        },
+        **{key: ",".join(map(str, np.ravel(attributes.get(key, [])))) for key in _RANGE_KEYS},
         "units": str(attributes.get("units", "")),
         "long_name": attributes.get("long_name"),
         "MONTH": _month(band.values),

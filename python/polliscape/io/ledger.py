@@ -49,14 +49,14 @@ class Ledger:
         ranked = Counter(self.dropped).most_common(most)
         return "; ".join(f"{reason} ({rows:,})" for reason, rows in ranked)
 
-    def large_loss(self, source: str) -> str | None:
-        """A sentence on the rows left out of `source`, if they are `LARGE_LOSS` or more of it."""
+    def large_loss(self, source: str, what: str = "rows") -> str | None:
+        """A sentence on `what` was left out of `source`, if that is `LARGE_LOSS` or more of it."""
         left_out = self.rows - self.kept
         if not left_out or left_out < LARGE_LOSS * self.rows:
             return None
         chiefly = ", chiefly" if len(self.dropped) > 3 else ""
         return (
-            f"{left_out:,} of the {self.rows:,} rows of {source} ({left_out / self.rows:.0%}) "
+            f"{left_out:,} of the {self.rows:,} {what} of {source} ({left_out / self.rows:.0%}) "
             f"were left out{chiefly}: {self.reasons(3)}."
         )
 
