@@ -47,10 +47,19 @@ REFERENCES = parameters.REFERENCES | {
         "Hall P (1988). On symmetric bootstrap confidence intervals. Journal of the Royal"
         " Statistical Society B 50(1): 35-45."
     ),
+    "Hartig 2024": (
+        "Hartig F (2024). DHARMa: Residual Diagnostics for Hierarchical (Multi-Level / Mixed)"
+        " Regression Models. R package version 0.4.7. doi:10.32614/CRAN.package.DHARMa"
+    ),
     "Jolliffe 1972": (
         "Jolliffe IT (1972). Discarding variables in a principal component analysis. I:"
         " Artificial data. Journal of the Royal Statistical Society, Series C (Applied Statistics)"
         " 21(2): 160-173. doi:10.2307/2346488"
+    ),
+    "Nakagawa et al. 2017": (
+        "Nakagawa S, Johnson PCD, Schielzeth H (2017). The coefficient of determination R2 and"
+        " intra-class correlation coefficient from generalized linear mixed-effects models"
+        " revisited and expanded. Journal of the Royal Society Interface 14(134): 20170213."
     ),
     "Phillips et al. 2006": (
         "Phillips SJ, Anderson RP, Schapire RE (2006). Maximum entropy modeling of species"
