@@ -402,6 +402,8 @@ def test_another_code_page_is_never_misread_in_silence(tmp_path, recwarn, place,
     tables.read_table(path, {"n": ("n",)})  # no accent is read
     tables.read_table(write_text(tmp_path / "b.csv", text), {"place": ("place",)})
     assert not recwarn
-    shown = place.encode(encoding).decode("cp1252")
-    with pytest.warns(ps.PolliscapeWarning, match=f"Windows-1252.*'{shown}'.*CSV UTF-8"):
+    shown = bytes([max(place.encode(encoding))]).decode("cp1252")
+    with pytest.warns(
+        ps.PolliscapeWarning, match=f"Windows-1252.*{shown}.* row 3 of column 'place'"
+    ):
         tables.read_table(path, {"place": ("place",)})

@@ -1,3 +1,5 @@
+"""`polliscape describe`: how a raster is read."""
+
 from pathlib import Path
 from typing import Annotated
 

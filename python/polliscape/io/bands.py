@@ -162,6 +162,12 @@ def _alpha_band(dataset: rasterio.DatasetReader) -> int | None:
     return number
 
 
+def extremes(values: np.ndarray) -> tuple[float, float]:
+    """The least and the most of 0 and `values`, passing over NaN."""
+    least, most = (end.reduce(values, axis=None, initial=0) for end in (np.fmin, np.fmax))
+    return float(least), float(most)
+
+
 def _may_hold_untagged_nodata(layer: np.ndarray) -> bool:
-    lowest, highest = (end.reduce(layer, axis=None, initial=0) for end in (np.fmin, np.fmax))
-    return lowest <= max(_UNTAGGED_NODATA) or highest > _LARGEST_REAL_VALUE
+    least, most = extremes(layer)
+    return least <= max(_UNTAGGED_NODATA) or most > _LARGEST_REAL_VALUE

@@ -11,6 +11,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from polliscape.errors import InputError, did_you_mean, in_words, warn
+from polliscape.io.bands import extremes
 from polliscape.io.classes import ClassLookup, count_codes, means_no_data
 from polliscape.io.described import advice
 from polliscape.io.grid import MAX_AREA_ERROR, Grid
@@ -151,7 +152,7 @@ def as_percent(cover: np.ndarray) -> np.ndarray:
     >>> as_percent(np.array([0.25, 1])).tolist()
     [25.0, 100.0]
     """
-    smallest, largest = _extremes(cover)
+    smallest, largest = extremes(cover)
     if smallest < -0.5 or largest > _LARGEST_PERCENT:
         raise InputError(f"The patches: {_out_of_range(smallest, largest)}")
     return cover * 100 if largest <= _LARGEST_PERCENT / 100 else cover
@@ -230,7 +231,7 @@ def _layers_of_covers(layers: Sequence[tuple[str, Layer]]) -> list[Layer]:
 
 def _in_percent(layers: Sequence[Layer]) -> tuple[Layer, ...]:
     """Each layer with a recode to percent: by its unit, or else by the range that all share."""
-    largest = max(_extremes(without_flags(layer.preview(_SAMPLE_SIDE)))[1] for layer in layers)
+    largest = max(extremes(without_flags(layer.preview(_SAMPLE_SIDE)))[1] for layer in layers)
     usual_factor = 100.0 if largest <= _LARGEST_PERCENT / 100 else 1.0
     recoded = []
     for layer in layers:
@@ -272,7 +273,7 @@ def _to_percent(
     percent = (without_flags(values) if has_flags else values) * np.float32(factor)
     if nodata_is_0:
         percent[np.isnan(values)] = 0
-    smallest, largest = _extremes(percent)
+    smallest, largest = extremes(percent)
     if smallest < -0.5 or largest > (_LARGEST_PERCENT if has_flags else 102):
         remedy = ""
         if smallest >= -0.5 and has_flags:
@@ -282,11 +283,6 @@ def _to_percent(
             )
         raise InputError(f"{source}: {_out_of_range(smallest, largest)}{remedy}")
     return percent
-
-
-def _extremes(values: np.ndarray) -> tuple[float, float]:
-    smallest, largest = (end.reduce(values, axis=None, initial=0) for end in (np.fmin, np.fmax))
-    return float(smallest), float(largest)
 
 
 def _out_of_range(smallest: float, largest: float) -> str:

@@ -50,7 +50,7 @@ class Coverage:
         a, b, c, d, e, f = (~grid.transform)[:6]
         parts = shapely.transform(parts, lambda xy: xy @ [[a, d], [b, e]] + [c, f])
         # Moving a ring that touches itself can make it cross, and exactextract then errs by cells.
-        parts = _repaired(parts)
+        parts = repaired(parts)
         self._parts, kept = _cut(parts, (0, 0, grid.width, grid.height))
         self._owners = owners[kept]
         self._bounds = shapely.bounds(self._parts).reshape(-1, 4).T
@@ -124,13 +124,17 @@ def reprojected(shapes: "gpd.GeoSeries", crs: object) -> "gpd.GeoSeries":
     if shapes.crs == crs:
         return shapes
     moved = _with_short_edges(shapes).to_crs(crs)
-    moved[:] = _repaired(moved.to_numpy())
+    moved[:] = repaired(moved.to_numpy())
     return moved
 
 
-def _repaired(shapes: np.ndarray) -> np.ndarray:
-    broken, shapes = ~shapely.is_valid(shapes), shapes.copy()
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+def repaired(shapes: np.ndarray) -> np.ndarray:
+    """A copy of an array of shapes, with its invalid polygons made valid."""
+    shapes = shapes.copy()
+    invalid = ~shapely.is_valid(shapes) & (shapely.get_dimensions(shapes) == 2)
+    invalid &= np.isfinite(shapely.bounds(shapes)).all(axis=1)
+    # By structure, overlapping parts are joined and not cut out, and polygons stay polygons.
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
     return shapes
 
 

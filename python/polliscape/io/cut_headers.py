@@ -8,15 +8,23 @@ short headers stay when the layer is saved in another format.
 import re
 from dataclasses import replace
 from functools import cache
-from string import ascii_lowercase
+from string import ascii_lowercase, digits
 
 import pandas as pd
 
 from polliscape.errors import InputError, in_words, warn
 from polliscape.io.headers import Columns, header_key
-from polliscape.io.sheet import Sheet
+from polliscape.io.sheet import HeaderScore, Sheet
 
 _CUT_LENGTH, _ABBREVIATED_LENGTH = 10, 7
+_FEWEST_LETTERS = 6  # of the ten, the rest being spaces and a number
+
+
+def header_scorer(columns: Columns) -> HeaderScore:
+    """As `columns.score`, but a shortened header counts too, so that its row is found."""
+    names = [name for role in columns.usual_values for name in columns.headers[role]]
+    stubs = set().union(*map(_stubs_of, names))
+    return lambda cells: columns.score(cells) + len(stubs.intersection(map(_stub, cells)))
 
 
 def with_cut_headers(columns: Columns, sheet: Sheet, source: str) -> Columns:
@@ -42,13 +50,13 @@ def with_cut_headers(columns: Columns, sheet: Sheet, source: str) -> Columns:
         If two columns fit one role.
     """
     found = {header_key(cell) for cell in sheet.header}
-    unknown = {at: cell for at, cell in enumerate(sheet.header) if not columns.score([cell])}
+    unknown = {at: _stub(cell) for at, cell in enumerate(sheet.header) if not columns.score([cell])}
     candidates = [
         (role, positions)
         for role in columns.usual_values
         if found.isdisjoint(map(header_key, columns.headers[role]))
         for name in columns.headers[role]
-        if (positions := [at for at, cell in unknown.items() if _is_short_for(cell, name)])
+        if (positions := [at for at, stub in unknown.items() if stub in _stubs_of(name)])
     ]
     in_question = sorted({at for _, positions in candidates for at in positions})
     cells = next(filter(len, sheet.blocks(in_question)), None) if candidates else None
@@ -83,14 +91,20 @@ def with_cut_headers(columns: Columns, sheet: Sheet, source: str) -> Columns:
     return replace(columns, headers={**columns.headers, **added})
 
 
-def _is_short_for(header: str, name: str) -> bool:
-    if len(header) == _CUT_LENGTH < len(name):
-        start = header_key(re.sub(r"\d+$", "", header))
-        return len(start) > 5 and header_key(name).startswith(start)
-    return len(header) == _ABBREVIATED_LENGTH and header.lower() == _abbreviated(name)
+def _stub(header: str) -> tuple[int, str]:
+    """A header's length, and its letters without the number that tells repeats apart."""
+    length = _CUT_LENGTH if len(header) == _CUT_LENGTH else len(header.strip())
+    return length, header_key(header.strip().rstrip(digits))
 
 
 @cache
+def _stubs_of(name: str) -> set[tuple[int, str]]:
+    """Every `_stub` that a name may be shortened to."""
+    lengths = range(_FEWEST_LETTERS, _CUT_LENGTH + 1) if len(name) > _CUT_LENGTH else ()
+    cut = {(_CUT_LENGTH, header_key(name)[:length]) for length in lengths}
+    return cut | {_stub(_abbreviated(name))} if len(name) > _ABBREVIATED_LENGTH else cut
+
+
 def _abbreviated(name: str) -> str:
     """As R's `abbreviate` has a name in camel case: vowels go first, from the end."""
     letters = list(re.sub(r" (\w)", lambda word: word[1].upper(), name))
@@ -98,7 +112,7 @@ def _abbreviated(name: str) -> str:
         for at in range(len(letters) - 1, 0, -1):
             if len(letters) > _ABBREVIATED_LENGTH and letters[at] in droppable:
                 del letters[at]
-    return "".join(letters).lower()
+    return "".join(letters)
 
 
 def _fits(values: pd.Series, pattern: str) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 from rasterio.windows import Window
 
 from polliscape.errors import InputError
-from polliscape.io.aligning import align
+from polliscape.io.aligning import Quantity, align
 from polliscape.io.described import Description, advice, describe_raster
 from polliscape.io.grid import Grid
 from polliscape.io.held import RasterLike
 from polliscape.io.mapped import as_png, as_xarray, draw
-from polliscape.io.rasters import Quantity, Raster, open_raster
+from polliscape.io.rasters import Raster, open_raster
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -122,7 +122,7 @@ _UNIT_NAMES = {"kilomet": "km", "met": "m", "feet": "ft", "mile": "mi"}
 _NUMBER = r"\d(?:[\d.,\s]*\d)?(?:e[+-]?\d+)?"
 
 _TRUE_OR_FALSE = r"true|false|[tfyn01]|yes|no"
-_FIGURE = r"-?\d+(?:[.,]\d+)?"
+_FIGURE = r"\W?\d[\d.,e+-]*"
 _BINOMIAL = r"[a-z]+ (?:\(\w+\) )?[a-z]{3}.*"
 _DISTANCE = r"\W*[1-9][\d.,+e ]*(?:k?m)?"
 _DATE = r".{0,7}[12]\d{3}.{0,6}(?:[T/].*| 00:00:00.*)?"

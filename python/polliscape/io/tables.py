@@ -17,7 +17,7 @@ import pyarrow.compute
 from python_calamine import CalamineError
 
 from polliscape.errors import InputError, did_you_mean, warn
-from polliscape.io.cut_headers import with_cut_headers
+from polliscape.io.cut_headers import header_scorer, with_cut_headers
 from polliscape.io.headers import Columns, header_key
 from polliscape.io.sheet import Sheet
 from polliscape.io.table import SPACES, Table
@@ -113,7 +113,7 @@ def read_parts(
     rows = filled_rows = 0
     has_warned = False
     try:
-        with open_sheets(source, columns.score, crs) as sheets:
+        with open_sheets(source, header_scorer(columns), crs) as sheets:
             for each in sheets:
                 if sheet in (None, each.name):
                     columns = with_cut_headers(columns, each, name)
@@ -272,12 +272,18 @@ def _beyond_ascii(text: pd.Series) -> pd.Series:
 
 
 def _warn_of_accents(table: Table, encoding: str) -> bool:
-    """Show a cell that another code page would read otherwise; False if there is none."""
-    for text in (*map(table.text, table.cells), pd.Series(list(table.headers.values()))):
-        if len(accented := _beyond_ascii(text)):
+    """Show letters that another code page would read otherwise; False if there are none.
+
+    The cell itself is not shown: the warning goes in a report, and a site's name locates it.
+    """
+    for role, header in table.headers.items():
+        accented = _beyond_ascii(table.text(role))
+        where = f"row {accented.index[0]} of column" if len(accented) else "the header"
+        text = accented.iloc[0] if len(accented) else header
+        if letters := " ".join(dict.fromkeys(letter for letter in text if not letter.isascii())):
             warn(
-                f"{table.source} is not Unicode, and was read as {encoding}. That gives "
-                f"'{accented.iloc[0][:60]}'. If those letters are wrong, save it as 'CSV UTF-8'."
+                f"{table.source} is not Unicode, and was read as {encoding}. That gives {letters} "
+                f"in {where} '{header}'. If those letters are wrong, save it as 'CSV UTF-8'."
             )
             return True
     return False

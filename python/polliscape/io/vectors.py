@@ -9,6 +9,7 @@ import pyproj
 import shapely
 
 from polliscape.errors import InputError, did_you_mean
+from polliscape.io.coverage import repaired
 from polliscape.io.ground import parse_crs, require_link
 from polliscape.io.sheet import ZIPPED_LAYERS
 
@@ -71,11 +72,7 @@ def read_vector(
     if to_crs:
         require_link(shapes.crs, to_crs)
         shapes = shapes.to_crs(to_crs)
-    flat = shapely.force_2d(shapes.geometry.to_numpy())
-    invalid = ~shapely.is_valid(flat) & (shapely.get_dimensions(flat) == 2)
-    invalid &= np.isfinite(shapely.bounds(flat)).all(axis=1)
-    # By structure, overlapping parts are joined and not cut out, and polygons stay polygons.
-    flat[invalid] = shapely.make_valid(flat[invalid], method="structure", keep_collapsed=False)
+    flat = repaired(shapely.force_2d(shapes.geometry.to_numpy()))
     return shapes.set_geometry(gpd.GeoSeries(flat, crs=shapes.crs))
 
 

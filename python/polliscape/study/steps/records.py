@@ -19,13 +19,12 @@ if TYPE_CHECKING:
     from polliscape.study.progress import Progress
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
 def _as_tables(value: object) -> object:
-    files = value if isinstance(value, list) else [value]
-    return [each if isinstance(each, dict) else {"file": each} for each in files]
+    return [each if isinstance(each, dict) else {"file": each} for each in _listed(value)]
 
 
 class RecordTable(Table):
