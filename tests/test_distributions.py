@@ -139,8 +139,7 @@ def test_futures_give_each_species_change_and_their_agreement(surveyed):
     assert agreement.futures_losing.to_dict() == {WARM: 0, COLD: 2, FLAT: 0}
     assert agreement.futures_gaining.to_dict() == {WARM: 2, COLD: 0, FLAT: 0}
     assert f"{COLD} loses most" in report
-    assert "SSP2" in report
-    assert "2090" in report
+    assert "hot, SSP2 in 2090" in report
 
 
 def test_extrapolation_is_mapped_today_and_in_each_future(surveyed):

@@ -15,6 +15,7 @@ import polliscape as ps
 from polliscape.io.ground import WGS84, transform_points
 from polliscape.report.sections.predictors import describe
 from polliscape.sdm.climate import monthly_layers
+from polliscape.study.steps.futures import FutureSettings, future_plans, future_stacks
 from polliscape.study.steps.predictors import Tables, predictor_plan, stacks
 
 ROWS, COLUMNS = np.indices((20, 20), np.float32)
@@ -30,8 +31,16 @@ def in_own_folder(tmp_path, monkeypatch):
 
 def prepare(tile_side=None, **study):
     tables = Tables.model_validate(study)
-    plan = predictor_plan(tables.grid, tables.predictors, tables.futures, tables.climate)
+    plan = predictor_plan(tables.grid, tables.predictors, tables.climate)
     return stacks(ps.Destination("out", tile_side=tile_side), plan, 0)
+
+
+def prepare_futures(predictors, futures=()):
+    tables, out = Tables.model_validate({"predictors": predictors}), ps.Destination("out")
+    plan = predictor_plan(tables.grid, tables.predictors)
+    plans = future_plans(plan, list(map(FutureSettings.model_validate, futures)), tables.predictors)
+    today = stacks(out, plan, 0)
+    return today, future_stacks(out, plans, plan, today, 0)
 
 
 def band(stack, name):
@@ -114,7 +123,7 @@ def test_a_global_layer_can_come_first(west):
 def test_any_number_of_named_futures():
     write_raster("now.tif", [COLUMNS, ROWS], names=["bio_1", "soil_pH"])
     write_raster("wet.tif", ROWS * COLUMNS)
-    found = prepare(
+    found, futures = prepare_futures(
         predictors=[
             {"file": "now.tif"},
             {"file": "wet.tif", "future": write_raster("wetter.tif", ROWS * COLUMNS + 5)},
@@ -125,8 +134,8 @@ def test_any_number_of_named_futures():
             {"name": "../dry", "layers": {"wet.tif": write_raster("b.tif", ROWS * COLUMNS - 1)}},
         ],
     )
-    old, warm, dry = found.futures.values()
-    assert list(found.futures) == ["future", "M1 SSP2-4.5 2050", "../dry"]
+    old, warm, dry = futures.values()
+    assert list(futures) == ["future", "M1 SSP2-4.5 2050", "../dry"]
     assert warm.label == "SSP2-4.5 in 2050 (M1)"
     assert old.stack.path.name == "future_predictors.tif"
     assert dry.stack.path.parent.parts[-3:] == ("out", "futures", "dry")
@@ -138,7 +147,6 @@ def test_any_number_of_named_futures():
     section = describe(ps.Destination("out"), found)
     told = " ".join([section.blocks[0], *section.methods])
     assert "annual mean temperature, soil pH and wet" in told
-    assert "for SSP2-4.5 in 2050 (M1) held soil pH and wet as today." in told
     assert "bio" not in told + section.blocks[-1].table.to_string()
 
 
@@ -153,7 +161,7 @@ def test_any_number_of_named_futures():
 def test_a_future_that_is_unclear_is_refused(futures, fault):
     files = [write_raster(f"{name}.tif", ROWS) for name in ("a", "b", "other")]
     with pytest.raises(ps.InputError, match=fault):
-        prepare(predictors=[{"file": file} for file in files[:2]], futures=futures)
+        prepare_futures([{"file": file} for file in files[:2]], futures=futures)
 
 
 def as_advised(fault):
@@ -165,16 +173,16 @@ def as_advised(fault):
 def test_a_future_in_another_unit_is_refused_with_advice_that_works(later):
     today = {"file": write_raster("now.tif", COLUMNS), "future": write_raster("later.tif", later)}
     with pytest.raises(ps.InputError, match="Are the units the same") as fault:
-        prepare(predictors=[today])
-    found = prepare(predictors=[today | {"future": as_advised(fault)}])
-    assert found.futures["future"].mean_change["now"] == pytest.approx(2, abs=1e-3)
+        prepare_futures([today])
+    _, futures = prepare_futures([today | {"future": as_advised(fault)}])
+    assert futures["future"].mean_change["now"] == pytest.approx(2, abs=1e-3)
 
 
 def test_a_future_that_states_its_unit_is_converted():
     today = {"path": write_raster("now.tif", COLUMNS), "unit": "degC"}
     later = {"path": write_raster("later.tif", (COLUMNS + 2) * 1.8 + 32), "unit": "degF"}
-    found = prepare(predictors=[{"file": today, "future": later}])
-    assert found.futures["future"].mean_change["now"] == pytest.approx(2, abs=1e-3)
+    found, futures = prepare_futures([{"file": today, "future": later}])
+    assert futures["future"].mean_change["now"] == pytest.approx(2, abs=1e-3)
     assert found.current.label("now", with_unit=True) == "now (degC)"
 
 

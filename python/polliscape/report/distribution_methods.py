@@ -172,8 +172,8 @@ def span(values: pd.Series) -> str:
 
 
 def capitalised(text: str) -> str:
-    """`text` with a capital first letter, and the rest as it is."""
-    return text[:1].upper() + text[1:]
+    """`text` with a capital first letter, unless its first word has its own, as pH does."""
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]
 
 
 def _effort(result: Distributions) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polliscape.errors import warn
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
-from polliscape.io.workers import Workers
 from polliscape.sdm import calibrated, importance
 from polliscape.sdm.background import Background
 from polliscape.sdm.effort import against_background, tabulate_surveys
@@ -25,8 +25,9 @@ from polliscape.sdm.sources import (
     consensus_replicates,
     resample_cells,
 )
-from polliscape.sdm.species import Modelled, Subject, sample_of
+from polliscape.sdm.species import Modelled, sample_of
 from polliscape.sdm.stack import Stack
+from polliscape.sdm.subjects import Subject
 
 WEAK_AUC = 0.6
 
@@ -41,8 +42,6 @@ class Fitted:
         The cells that they were trained on, and the side of the blocks that were resampled.
     evidence, tables
         For a calibrated model: how it did, and what its predictors do.
-    cautions
-        Settings that were given, but that these maps cannot use.
     """
 
     sources: Sources
@@ -50,7 +49,6 @@ class Fitted:
     block_m: float
     evidence: calibrated.Evidence | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,10 +105,10 @@ def fit_sources(
     background: Background,
     stack: Stack,
     method: Method,
+    destination: Destination,
     *,
     engine: Any,
     seed: int,
-    workers: Workers,
 ) -> Fitted:
     """Fit the models behind the source maps, and their replicates.
 
@@ -122,11 +120,13 @@ def fit_sources(
         Each species' own cross-validation, whose folds make Polce's consensus.
     method
         The study's settings.
+    destination
+        Gets `models/community.safetensors`, unless another engine gives the scores.
     engine
         A classifier to use in place of the method's, or None.
     """
     presences = {name: each.cells for name, each in subjects.items()}
-    consensus = None
+    consensus, workers = None, destination.workers
     if method.is_paper or method.folds_agreeing:
         cells = np.unique(np.concatenate([background.cells, *presences.values()]))
         xy_m = centres_m(stack.grid, cells)
@@ -164,9 +164,12 @@ def fit_sources(
     thresholds = None
     if method.threshold:
         thresholds = calibrated.source_thresholds(model, surveys, stack, method.threshold)
-    cautions = tuple(_unused_settings(method, surveys.basis, prevalence))
+    if model.engine is None:
+        model.save(destination.file("models/community.safetensors"))
+    for message in _unused_settings(method, surveys.basis, prevalence):
+        warn(message)
     sources = CalibratedSources(model, thresholds, consensus)
-    return Fitted(sources, cells, model.block_m_ or 0.0, evidence, tables, cautions)
+    return Fitted(sources, cells, model.block_m_ or 0.0, evidence, tables)
 
 
 def map_distributions(

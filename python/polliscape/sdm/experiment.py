@@ -13,8 +13,8 @@ from polliscape.sdm.calibration import (
     prevalence_from_commonness,
 )
 from polliscape.sdm.samples import Sample
-from polliscape.sdm.species import Subject
 from polliscape.sdm.stack import Stack
+from polliscape.sdm.subjects import Subject
 
 LEAST_SPECIES = 3
 MIXED_MODELS = {

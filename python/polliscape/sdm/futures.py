@@ -14,9 +14,9 @@ from polliscape.io.layers import Layer, read_layers
 from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination, map_tiles
 from polliscape.sdm.extrapolation import Extrapolation, map_extrapolation
+from polliscape.sdm.future_stacks import UNNAMED_FUTURE, Future
 from polliscape.sdm.maps import SourceMap, map_sources
 from polliscape.sdm.sources import Sources
-from polliscape.sdm.stack import UNNAMED_FUTURE, Future
 
 LEAST_CHANGE = 0.01  # in a source; less is neither a gain nor a loss
 

@@ -26,7 +26,6 @@ from polliscape.io.tables import source_name
 from polliscape.io.taxa import accepted_names, parse_name
 from polliscape.sdm.stack import Stack
 
-MAX_UNLISTED_SPECIES = 1000
 _DETECTED, _ABSENT, _OTHER = range(3)
 
 
@@ -72,11 +71,6 @@ class GriddedRecords:
         return dict(self.ledger.dropped)
 
     @property
-    def has_counts(self) -> bool:
-        """Whether any record says how many were seen."""
-        return bool(self.table["count"].notna().any())
-
-    @property
     def effort_name(self) -> str | None:
         """The header of the effort column, if a file has one."""
         headers = [name for file in self.files for name in file.reading.columns.get("effort", [])]
@@ -92,15 +86,16 @@ class GriddedRecords:
         """Whether every file tells visits apart; if not, a visit is a place in a year."""
         return all(file.reading.columns.keys() & {"visit", "date", "day"} for file in self.files)
 
-    def accepted_name(self, species: str) -> str:
-        """The name under which the records hold `species`, written in any usual form."""
-        name = parse_name(species).species
-        return accepted_names([*self.table.species.cat.categories, name], self.synonyms)[name]
+    def accepted_names(self, written: Sequence[str]) -> list[str]:
+        """The name under which the records hold each species, `written` in any usual form."""
+        names = [parse_name(each).species for each in written]
+        accepted = accepted_names([*self.table.species.cat.categories, *names], self.synonyms)
+        return [accepted[name] for name in names]
 
     def of(self, species: str) -> pd.DataFrame:
         """The rows of `table` for a species, an aggregate or a subspecies."""
         name = parse_name(species)
-        rows = self.table[self.table.species == self.accepted_name(species)]
+        rows = self.table[self.table.species == self.accepted_names([species])[0]]
         if name.subspecies:
             taxa = [t for t in rows.taxon.unique() if parse_name(t).subspecies == name.subspecies]
             return rows[rows.taxon.isin(taxa)]
@@ -110,25 +105,13 @@ class GriddedRecords:
         """The species that have a record, in alphabetical order."""
         return sorted(self.table.species.unique())
 
-    def common_species(self, min_cells: int) -> list[str]:
-        """As `species_names`, but an error if too many are in `min_cells` cells to model all."""
-        cells = self.table.groupby("species", observed=True).cell.nunique()
-        if (cells >= min_cells).sum() > MAX_UNLISTED_SPECIES:
-            raise InputError(
-                f"The records hold over {MAX_UNLISTED_SPECIES} species. List those to model."
-            )
-        return sorted(cells.index)
-
     def describe(self, names: Sequence[str]) -> pd.DataFrame:
         """For each of `names`, its `records`, and the `cells` and `years` in which it was seen."""
         groups = self.table.groupby("species", observed=True).indices
-        present = list(self.table.species.cat.categories)
-        parsed = list(map(parse_name, names))
-        accepted = accepted_names([*present, *(name.species for name in parsed)], self.synonyms)
         columns, counts = self.table[["cell", "year"]], []
-        for written, name in zip(names, parsed, strict=True):
-            at = groups.get(accepted[name.species], [])
-            rows = self.of(written) if name.subspecies else columns.take(at)
+        for name, accepted in zip(names, self.accepted_names(names), strict=True):
+            is_subspecies = parse_name(name).subspecies
+            rows = self.of(name) if is_subspecies else columns.take(groups.get(accepted, []))
             counts.append((len(rows), rows.cell.nunique(), rows.year.nunique()))
         return pd.DataFrame(counts, pd.Index(names, name="species"), ["records", "cells", "years"])
 

@@ -43,7 +43,7 @@ def tested_cells(table: GriddedRecords, species: str) -> tuple[np.ndarray, np.nd
     Where the table states no absence of it, it is absent from every other cell of the table.
     """
     present = np.unique(table.of(species).cell)
-    absent = table.absences.cell[table.absences.species == table.accepted_name(species)]
+    absent = table.absences.cell[table.absences.species == table.accepted_names([species])[0]]
     cells = np.union1d(present, absent if len(absent) else table.visits.cell)
     return cells, np.isin(cells, present)
 

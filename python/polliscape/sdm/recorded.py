@@ -1,12 +1,10 @@
 """The records that the models use: thinned if asked, as a table, and as a coarse map."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from rasterio.transform import Affine
 
 from polliscape.io.geotiff import write_geotiff
 from polliscape.io.grid import Grid
@@ -42,7 +40,30 @@ def thin_records(
     return records.within(cells[kept], f"within {distance_m / 1000:g} km of a cell that was kept")
 
 
-def records_by_cell(records: GriddedRecords, species: list[str], grid: Grid) -> pd.DataFrame:
+def map_records(
+    records: GriddedRecords, species: list[str], grid: Grid, destination: Destination
+) -> RecordMap:
+    """Write `records_used.csv`, and `records_coarse.tif` with a band for each of the `species`."""
+    destination.save_table(_records_by_cell(records, species, grid), "records_used")
+    size_m = min(grid.cell_size_m)
+    step = math.ceil(max(LEAST_SQUARE_M / size_m, max(grid.shape) / _MOST_SQUARES_ACROSS))
+    coarse = grid.coarser(step)
+    height, width = coarse.shape
+
+    def count(cells: pd.Series) -> np.ndarray:
+        rows, columns = np.divmod(np.unique(cells), grid.width)
+        squares = rows // step * width + columns // step
+        return np.bincount(squares, minlength=height * width).reshape(height, width)
+
+    surveyed = count(records.visits.cell)
+    surveyed = np.where(surveyed > 0, surveyed, np.nan)
+    path = destination.file("records_coarse.tif")
+    bands = {name: count(records.of(name).cell) / surveyed for name in species}
+    write_geotiff(path, bands, coarse, simulated=destination.simulated)
+    return RecordMap({name: Layer(path, at + 1) for at, name in enumerate(bands)}, step * size_m)
+
+
+def _records_by_cell(records: GriddedRecords, species: list[str], grid: Grid) -> pd.DataFrame:
     """For each species and cell: its centre `x` and `y`, `records`, and first and last year."""
     rows = pd.concat([records.of(name)[["cell", "year"]].assign(species=name) for name in species])
     table = (
@@ -53,26 +74,3 @@ def records_by_cell(records: GriddedRecords, species: list[str], grid: Grid) -> 
     )
     table[["x", "y"]] = centres(grid, table.cell.to_numpy())
     return table[["species", "x", "y", "records", "first_year", "last_year"]]
-
-
-def map_records(
-    presences: Mapping[str, np.ndarray], surveyed: np.ndarray, grid: Grid, destination: Destination
-) -> RecordMap:
-    """Write `records_coarse.tif`, with a band for each species, on squares of 10 km or more."""
-    size_m = min(grid.cell_size_m)
-    step = math.ceil(max(LEAST_SQUARE_M / size_m, max(grid.shape) / _MOST_SQUARES_ACROSS))
-    height, width = (math.ceil(side / step) for side in grid.shape)
-    coarse = Grid(
-        grid.crs, Affine(*np.multiply(grid.transform[:6], [step, step, 1] * 2)), height, width
-    )
-
-    def count(cells: np.ndarray) -> np.ndarray:
-        rows, columns = np.divmod(cells, grid.width)
-        squares = rows // step * width + columns // step
-        return np.bincount(squares, minlength=height * width).reshape(height, width)
-
-    visited = np.where(count(surveyed) > 0, count(surveyed), np.nan)
-    path = destination.file("records_coarse.tif")
-    bands = {name: count(cells) / visited for name, cells in presences.items()}
-    write_geotiff(path, bands, coarse, simulated=destination.simulated)
-    return RecordMap({name: Layer(path, at + 1) for at, name in enumerate(bands)}, step * size_m)

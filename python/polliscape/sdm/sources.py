@@ -41,6 +41,10 @@ class Consensus:
         source = np.where(reached >= self.agreeing, mean, 0)
         return np.array([source, mean, values.std(axis=0, ddof=1), reached])
 
+    def share_kept(self, sample: Sample) -> float:
+        """The share of the sample's presence cells at which the source is above 0."""
+        return float(np.mean(self.bands(sample.predictors[sample.is_presence])[0] > 0))
+
 
 @dataclass(frozen=True)
 class ConsensusSources:

@@ -1,4 +1,4 @@
-"""Polce's method for each species: which can be modelled, and how their own models score."""
+"""Polce's checks of one species' own model: cross-validation, null models and gains."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,29 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polliscape.errors import InputError, did_you_mean, in_words
 from polliscape.io.tiles import Destination
 from polliscape.sdm import importance
 from polliscape.sdm.background import Background
 from polliscape.sdm.engines import TunedMaxent
-from polliscape.sdm.gridded_records import GriddedRecords
-from polliscape.sdm.maps import share_kept
 from polliscape.sdm.maxent import Maxent
 from polliscape.sdm.method import Method
 from polliscape.sdm.samples import Sample
 from polliscape.sdm.sources import Consensus
 from polliscape.sdm.stack import Stack
+from polliscape.sdm.subjects import Subject
 from polliscape.sdm.validation import cross_validate, exceeds_nulls, fit_without, null_aucs
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A species to model: its file name, presence cells, prevalence, and how common it is."""
-
-    stem: str
-    cells: np.ndarray
-    prevalence: float
-    counts: pd.Series  # records, cells and years
 
 
 @dataclass(frozen=True)
@@ -37,28 +25,6 @@ class Modelled:
 
     consensus: Consensus
     tables: dict[str, pd.DataFrame]
-
-
-def choose_species(
-    records: GriddedRecords, listed: list[str], method: Method
-) -> tuple[pd.DataFrame, list[str]]:
-    """The species that can be modelled, and a message for each that cannot.
-
-    They are those `listed`, or else all, that have records in enough cells. The frame gives each
-    one's `records`, `cells` and `years`.
-    """
-    needed = max(method.min_cells, method.folds)
-    species = records.describe(listed or records.common_species(needed))
-    rare = species.cells[species.cells < needed]
-    skipped = [_too_few(records, name, cells, needed) for name, cells in rare.items()]
-    if len(rare) == len(species):
-        raise InputError("No species has enough records. " + " ".join(skipped[:5]))
-    if not listed and len(rare) > 3:
-        skipped = [
-            f"{len(rare)} taxa have records in fewer than {needed} cells and were skipped:"
-            f" {in_words(list(rare.index), 20)}."
-        ]
-    return species.drop(rare.index), skipped
 
 
 def sample_of(subject: Subject, background: Background, stack: Stack, method: Method) -> Sample:
@@ -104,7 +70,7 @@ def model_species(
     summary |= scores[["boyce", "tss", "omission_10", "omission_0"]].mean().to_dict()
     consensus = Consensus.of(validation, method.folds_agreeing or method.folds)
     if method.is_paper or method.folds_agreeing:
-        summary["share_kept"] = share_kept(validation, consensus.agreeing)
+        summary["share_kept"] = consensus.share_kept(sample)
     tables["summary"] = pd.DataFrame([summary])
     if method.importance:
         tables["predictor_gains"] = importance.predictor_gains(method.maxent(), validation, workers)
@@ -118,10 +84,3 @@ def model_species(
     if isinstance(whole, TunedMaxent):
         tables["tuning"] = whole.results_
     return Modelled(consensus, tables)
-
-
-def _too_few(records: GriddedRecords, species: str, cells: int, needed: int) -> str:
-    hint = "" if cells else did_you_mean(species, records.species_names())
-    return (
-        f"{species} was skipped: it has records in {cells} cells, and a model needs {needed}.{hint}"
-    )

@@ -21,7 +21,6 @@ from polliscape.sdm.labels import plain_label
 from polliscape.sdm.predictors import BIOCLIM_NAMES, aspect, bioclim
 
 MAX_PREDICTORS = 200
-UNNAMED_FUTURE = "future"
 
 # Says which cells of a window of a grid are land that the study covers.
 type Land = Callable[[Grid, Window], np.ndarray]
@@ -146,6 +145,11 @@ class Coverage:
     lacking: Mapping[str, int] = field(default_factory=dict)
     incomplete: int = 0
 
+    @property
+    def most_lacking(self) -> list[str]:
+        """The predictors in `lacking`, from the one that lacks most cells."""
+        return sorted(self.lacking, key=lambda name: -self.lacking[name])
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -207,44 +211,6 @@ class Stack:
         frame = pd.DataFrame(values, columns=self.names, copy=False)
         categorical = self.categorical & set(self.names)
         return frame.astype(dict.fromkeys(categorical, "category")) if categorical else frame
-
-
-@dataclass(frozen=True)
-class Future:
-    """The predictors in one future.
-
-    Attributes
-    ----------
-    name : str
-        Its key in `Stacks.futures`.
-    stem : str
-        That name, made safe for a file.
-    stack : Stack
-        On today's grid, with today's predictors, and with no land that today's lacks.
-    model, scenario, year
-        As the user gave them; None where not given.
-    mean_change : mapping
-        For each predictor in use that comes from other layers than today's, the change in its mean
-        over the land; NaN for classes. The rest are held as they are today.
-    """
-
-    name: str
-    stem: str
-    stack: Stack
-    model: str | None
-    scenario: str | None
-    year: int | str | None
-    mean_change: Mapping[str, float]
-
-    @property
-    def label(self) -> str:
-        """What a report calls it, such as "SSP2-4.5 in 2050 (UKESM1)"."""
-        when = " in ".join(str(each) for each in (self.scenario, self.year) if each)
-        stated = f"{when} ({self.model})" if when and self.model else when or self.model
-        parts = " ".join(str(each) for each in (self.model, self.scenario, self.year) if each)
-        if not stated:
-            return "the future climate" if self.name == UNNAMED_FUTURE else self.name
-        return stated if self.name == parts else f"{self.name}, {stated}"
 
 
 def where_known(values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -9,12 +9,14 @@ import pandas as pd
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.report.distribution_figures import change_figure
+from polliscape.report.distribution_methods import capitalised
 from polliscape.report.maps import map_layers, map_panels
 from polliscape.report.section import Picture, Rows, Section, Verdict
 from polliscape.report.sections.distributions import verdict_on
 
 if TYPE_CHECKING:
     from polliscape.sdm.distributions import Distributions
+    from polliscape.sdm.future_stacks import Future
     from polliscape.sdm.futures import Outlook, Projection
 
 _MOST_FUTURES_DRAWN = 4
@@ -27,7 +29,12 @@ _DISPERSAL = {
 }
 
 
-def describe(destination: Destination, outlook: Outlook, distributions: Distributions) -> Section:
+def describe(
+    destination: Destination,
+    outlook: Outlook,
+    distributions: Distributions,
+    future_stacks: dict[str, Future],
+) -> Section:
     """Which species lose and gain under each future, where, and how far the futures agree."""
     futures, changes = outlook.projections, outlook.changes
     dispersal = _DISPERSAL[futures[0].dispersal]
@@ -93,7 +100,26 @@ def describe(destination: Destination, outlook: Outlook, distributions: Distribu
             "How much of each future lies outside the surveyed range.",
         ),
     )
+    _describe_predictors(list(future_stacks.values()), distributions, section)
     return section
+
+
+def _describe_predictors(futures: list[Future], today: Distributions, section: Section) -> None:
+    def change(future: Future, name: str) -> str:
+        if name not in future.mean_change:
+            return "held as today"
+        if pd.isna(value := future.mean_change[name]):
+            return "other classes"
+        return f"{value:+,.0f}" if abs(value) >= 100 else f"{value:+z.3g}"
+
+    table = {"Predictor": list(map(capitalised, today.axis_labels.values()))}
+    for future in futures:
+        table[capitalised(future.label)] = [change(future, name) for name in today.labels]
+        if held := [text for name, text in today.labels.items() if name not in future.mean_change]:
+            section.methods.append(
+                f"Projections for {future.label} held {in_words(held, len(held))} as today."
+            )
+    section.fold(Rows(pd.DataFrame(table), "How each future changes the mean of each predictor."))
 
 
 def _percent(share: float) -> str:

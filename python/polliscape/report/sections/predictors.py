@@ -10,12 +10,13 @@ import pandas as pd
 from polliscape.errors import in_words
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
+from polliscape.report.distribution_methods import capitalised
 from polliscape.report.maps import map_panels
 from polliscape.report.section import Picture, Rows, Section
 
 if TYPE_CHECKING:
     from polliscape.sdm.predictor_stacks import Stacks
-    from polliscape.sdm.stack import Future, Stack
+    from polliscape.sdm.stack import Stack
 
 _MAPS_SHOWN = 9
 
@@ -32,7 +33,7 @@ def describe(destination: Destination, stacks: Stacks) -> Section:
         *_gaps(stacks),
     )
     panels = {
-        _capital(stack.label(name, with_unit=True)): Layer.find(stack.path, name)
+        capitalised(stack.label(name, with_unit=True)): Layer.find(stack.path, name)
         for name in stack.names[:_MAPS_SHOWN]
     }
     caption = (
@@ -47,8 +48,6 @@ def describe(destination: Destination, stacks: Stacks) -> Section:
             "Each predictor in use. Low and high leave out the extreme 1% of the land each way.",
         ),
     )
-    if stacks.futures:
-        section.add(Rows(_changes(stacks), "How each future changes the mean of each predictor."))
     if thinned_out := [name for name in stacks.summary.index if name not in stack.names]:
         caption = "Predictors that were left out, as those in use hold most of what they tell."
         section.fold(Rows(_table(stacks, thinned_out), caption))
@@ -65,12 +64,11 @@ def _gaps(stacks: Stacks) -> list[str]:
             "nearest value was used."
         )
     if coverage.incomplete:
-        worst = sorted(coverage.lacking, key=lambda name: -coverage.lacking[name])
         share = _share(coverage.incomplete, coverage.incomplete + coverage.complete)
         land = "the area" if stacks.area else "those that have any predictor"
         sentences.append(
             f"{coverage.incomplete:,} cells ({share} of {land}) are not mapped, because they lack "
-            f"{in_words([stack.label(name) for name in worst], most=3)}."
+            f"{in_words([stack.label(name) for name in coverage.most_lacking], most=3)}."
         )
     return [" ".join(sentences)] if sentences else []
 
@@ -82,27 +80,9 @@ def _table(stacks: Stacks, names: list[str]) -> pd.DataFrame:
             header: "classes" if name in stack.categorical else _number(each[header.lower()])
             for header in ("Low", "Median", "High")
         }
-        label = _capital(stack.label(name, with_unit=True))
+        label = capitalised(stack.label(name, with_unit=True))
         rows.append({"Predictor": label, **values, "From": each["file"]})
     return pd.DataFrame(rows)
-
-
-def _changes(stacks: Stacks) -> pd.DataFrame:
-    def change(future: Future, name: str) -> str:
-        if name not in future.mean_change:
-            return "held as today"
-        value = future.mean_change[name]
-        if math.isnan(value):
-            return "other classes"
-        return f"+{_number(value)}" if value > 0 else _number(value)
-
-    stack = stacks.current
-    columns = {
-        _capital(future.label): [change(future, name) for name in stack.names]
-        for future in stacks.futures.values()
-    }
-    labels = [_capital(stack.label(name, with_unit=True)) for name in stack.names]
-    return pd.DataFrame({"Predictor": labels, **columns})
 
 
 def _methods(stacks: Stacks) -> list[str]:
@@ -130,12 +110,6 @@ def _methods(stacks: Stacks) -> list[str]:
             "0.7 dropped the predictor that loaded on it most."
         )
     sentences.append(f"The models used {in_words(labels, most=len(labels))}.")
-    for future in stacks.futures.values():
-        held = [stack.label(name) for name in stack.names if name not in future.mean_change]
-        if held:
-            sentences.append(
-                f"Projections for {future.label} held {in_words(held, len(held))} as today."
-            )
     return sentences
 
 
@@ -150,8 +124,3 @@ def _number(value: float) -> str:
 
 def _share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if part >= whole / 1000 else "under 0.1%"
-
-
-def _capital(text: str) -> str:
-    """With a capital first, unless the word has its own, as pH does."""
-    return text if text[1:2].isupper() else text[:1].upper() + text[1:]

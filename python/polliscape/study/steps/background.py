@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from polliscape.sdm.background import Background
     from polliscape.sdm.gridded_records import GriddedRecords
     from polliscape.sdm.predictor_stacks import PredictorPlan, Stacks
-    from polliscape.sdm.species import Subject
-    from polliscape.study.steps.distributions import Sdm
+    from polliscape.sdm.subjects import Subject
+    from polliscape.study.steps.method import Sdm
 
 
 @check(prefix="sdm.bias_grid: ")

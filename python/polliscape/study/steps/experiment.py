@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from polliscape.errors import (
-    StatisticsError,
-    warn,
-)
+from polliscape.errors import StatisticsError, warn
 from polliscape.io.tiles import Destination
 from polliscape.study.step import step
 
@@ -17,8 +14,8 @@ if TYPE_CHECKING:
     from polliscape.sdm.background import Background
     from polliscape.sdm.experiment import Experiment
     from polliscape.sdm.predictor_stacks import Stacks
-    from polliscape.sdm.species import Subject
-    from polliscape.study.steps.distributions import Sdm
+    from polliscape.sdm.subjects import Subject
+    from polliscape.study.steps.method import Sdm
     from polliscape.study.steps.r import RInstallation
 
 

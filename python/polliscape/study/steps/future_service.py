@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from polliscape.sdm.futures import Outlook
     from polliscape.service.polce import ServiceMaps
     from polliscape.service.polce.change import ServiceChange
-    from polliscape.study.steps.distributions import Species
+    from polliscape.study.steps.species import Species
 
 
 @step("Future service", folder="service")

@@ -2,24 +2,105 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import model_validator
+
+from polliscape.errors import Faults, InputError
 from polliscape.io.tiles import Destination
-from polliscape.study.step import step
+from polliscape.study.settings import File, Files, Name, Table, require
+from polliscape.study.step import check, step
+from polliscape.study.steps.predictors import Climate, MonthlyFiles, Predictor
 
 if TYPE_CHECKING:
     from polliscape.sdm.distributions import Distributions, Fitted
+    from polliscape.sdm.future_stacks import Future, FuturePlan
     from polliscape.sdm.futures import Outlook
-    from polliscape.sdm.predictor_stacks import Stacks
-    from polliscape.sdm.species import Subject
-    from polliscape.sdm.stack import Future
-    from polliscape.study.steps.distributions import Sdm
+    from polliscape.sdm.predictor_stacks import PredictorPlan, Stacks
+    from polliscape.sdm.subjects import Subject
+    from polliscape.study.steps.method import Sdm
 
 
-@step()
-def future_stacks(stacks: Stacks) -> dict[str, Future] | None:
-    """The futures' predictors; None without any, so that the steps that need them are skipped."""
-    return stacks.futures or None
+class FutureSettings(MonthlyFiles):
+    """`[[futures]]`: what one future is called, and the layers that differ from today's."""
+
+    name: Name | None = None
+    model: Name | None = None
+    scenario: Name | None = None
+    year: int | Name | None = None
+    file: Files = []
+    layers: dict[str, File] = {}
+    tmin: Files = []
+    tmax: Files = []
+    rain: Files = []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        months = [self.tmin, self.tmax, self.rain]
+        require(
+            self.file or self.layers or any(months), "give file, layers, or tmin, tmax and rain"
+        )
+        require(all(months) or not any(months), "tmin, tmax and rain go together")
+        return self
+
+
+class Tables(Table):
+    """What this file adds to the study file."""
+
+    futures: list[FutureSettings] = []
+
+
+def mismatches(study: Any) -> Iterator[str]:
+    """Faults between `[[futures]]` and the study's other tables."""
+    if study.futures and not (study.predictors or study.climate):
+        yield "futures needs [[predictors]] or [climate]."
+    if not study.climate and any(future.tmin for future in study.futures):
+        yield "a future's tmin, tmax and rain need today's, in [climate]."
+
+
+@check()
+def future_plans(
+    predictor_plan: PredictorPlan,
+    futures: list[FutureSettings],
+    predictors: list[Predictor],
+    climate: Climate | None = None,
+) -> dict[str, FuturePlan] | None:
+    """Pair each future's layers with today's. None without any, so that later steps are skipped."""
+    from polliscape.sdm.future_files import future_sources, paired_by_file
+    from polliscape.sdm.future_stacks import UNNAMED_FUTURE, FuturePlan
+
+    faults, plans = Faults(), {}
+    paired = {at: each.future.path for at, each in enumerate(predictors) if each.future}
+    months = climate.future.paths() if climate and climate.future else {}
+    if paired or months:
+        with faults.noted("future: "):
+            plans[UNNAMED_FUTURE] = FuturePlan(future_sources(predictor_plan, [], paired, months))
+    for number, each in enumerate(futures, start=1):
+        with faults.noted(f"futures[{number}]: "):
+            layers = {today: file.path for today, file in each.layers.items()}
+            files, paired = [x.path for x in each.file], paired_by_file(predictor_plan, layers)
+            sources = future_sources(predictor_plan, files, paired, each.paths())
+            plan = FuturePlan(sources, each.name, each.model, each.scenario, each.year)
+            if plan.key.casefold() in map(str.casefold, plans):
+                raise InputError(f"another future is called '{plan.key}'. Give each its own name.")
+            plans[plan.key] = plan
+    faults.raise_any()
+    return plans or None
+
+
+@step("Future predictors", folder="distribution")
+def future_stacks(
+    destination: Destination,
+    future_plans: dict[str, FuturePlan],
+    predictor_plan: PredictorPlan,
+    stacks: Stacks,
+    seed: int,
+) -> dict[str, Future]:
+    """Align each future's predictors with today's."""
+    from polliscape.sdm.future_stacks import align_futures
+
+    return align_futures(future_plans, predictor_plan, stacks.current, destination, seed)
 
 
 @step("Futures", folder="distribution")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from polliscape.sdm.predictor_stacks import PredictorPlan, Stacks
     from polliscape.service.crops import Crop
     from polliscape.service.polce import Pollinator, ServiceMaps
-    from polliscape.study.steps.distributions import Species
+    from polliscape.study.steps.species import Species
 
 Amount = Annotated[float, Field(ge=0)]
 

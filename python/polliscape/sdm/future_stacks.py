@@ -1,0 +1,133 @@
+"""Each future's predictors, aligned with today's and checked against them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from polliscape.errors import InputError
+from polliscape.io.described import advice
+from polliscape.io.names import file_stems
+from polliscape.io.tiles import Destination
+from polliscape.sdm.predictor_stacks import SAMPLED_CELLS, PredictorPlan, warn_of_loss
+from polliscape.sdm.samples import random_cells
+from polliscape.sdm.stack import Bands, PredictorSource, Stack
+
+UNNAMED_FUTURE = "future"
+
+
+@dataclass(frozen=True)
+class FuturePlan:
+    """A future's sources, one for each of today's, and what the user calls it."""
+
+    sources: list[PredictorSource]
+    name: str | None = None
+    model: str | None = None
+    scenario: str | None = None
+    year: int | str | None = None
+
+    @property
+    def key(self) -> str:
+        """Its name, or else its model, scenario and year."""
+        parts = [str(each) for each in (self.model, self.scenario, self.year) if each]
+        return self.name or " ".join(parts) or UNNAMED_FUTURE
+
+    @property
+    def label(self) -> str:
+        """What a report calls it, such as "SSP2-4.5 in 2050 (UKESM1)"."""
+        when = " in ".join(str(each) for each in (self.scenario, self.year) if each)
+        stated = f"{when} ({self.model})" if when and self.model else when or self.model
+        return ", ".join(filter(None, (self.name, stated))) or "the future climate"
+
+
+@dataclass(frozen=True)
+class Future:
+    """The predictors in one future.
+
+    Attributes
+    ----------
+    label : str
+        As in `FuturePlan`.
+    stack : Stack
+        On today's grid, with today's predictors, and with no land that today's lacks.
+    mean_change : mapping
+        For each predictor in use that comes from other layers than today's, the change in its mean
+        over the land; NaN for classes. The rest are held as they are today.
+    """
+
+    label: str
+    stack: Stack
+    mean_change: Mapping[str, float]
+
+
+def align_futures(
+    futures: Mapping[str, FuturePlan],
+    plan: PredictorPlan,
+    stack: Stack,
+    destination: Destination,
+    seed: int,
+) -> dict[str, Future]:
+    """Write `futures/<name>/predictors.tif`, or `future_predictors.tif` for one with no name.
+
+    Parameters
+    ----------
+    futures : mapping
+        By name.
+    plan, stack
+        Today's sources, and the predictors in use.
+    destination : Destination
+    seed : int
+        Chooses the cells at which each future is compared with today.
+    """
+    cells = random_cells(stack, SAMPLED_CELLS, seed)
+    today, aligned = stack.at_cells(cells), {}
+    for name, stem in file_stems(futures).items():
+        future = futures[name]
+        file = "future_predictors" if name == UNNAMED_FUTURE else f"futures/{stem}/predictors"
+        later = plan.align(future.sources, file, stack, destination).only(stack.names)
+        warn_of_loss(later, f"today's land in '{name}'")
+        changes = _changes(plan.sources, future.sources, today, later.at_cells(cells))
+        aligned[name] = Future(future.label, later, changes)
+    return aligned
+
+
+def _changes(
+    current: list[PredictorSource],
+    future: list[PredictorSource],
+    today: pd.DataFrame,
+    later: pd.DataFrame,
+) -> dict[str, float]:
+    """The change in the mean of each predictor that has other layers, once its unit is checked."""
+    changes = {}
+    for before, after in zip(current, future, strict=True):
+        for at, name in enumerate(before.names):
+            layer = after.layers[at if isinstance(after, Bands) else 0]
+            is_same = before.layers[at] == layer if isinstance(after, Bands) else before == after
+            if is_same or name not in later:
+                continue
+            if isinstance(later[name].dtype, pd.CategoricalDtype):
+                changes[name] = np.nan
+                continue
+            now, then = today[name][later[name].notna()], later[name].dropna()
+            changes[name] = float(then.mean() - now.mean())
+            if isinstance(after, Bands):  # the others are in units of our own making
+                _require_same_unit(name, now, then, layer.source)
+    return changes
+
+
+def _require_same_unit(name: str, now: pd.Series, later: pd.Series, file: Path) -> None:
+    shift, spread = float(later.mean() - now.mean()), float(now.std())
+    ratio = float(later.std()) / spread if spread > 0 else 1
+    if 250 < abs(shift) < 300 and spread < 20:
+        remedy = "Is one in kelvin? " + advice(file, "offset", -273.15 if shift > 0 else 273.15)
+    elif ratio > 0 and not 0.2 < ratio < 5:
+        remedy = "Temperatures often come in tenths of a degree. "
+        remedy += advice(file, "scale", 10.0 ** -round(np.log10(ratio)))
+    else:
+        return
+    raise InputError(
+        f"{name} runs from {now.min():.4g} to {now.max():.4g} now, but from {later.min():.4g} to "
+        f"{later.max():.4g} in {file.name}. Are the units the same? {remedy}"
+    )

@@ -1,0 +1,96 @@
+"""The species to model, and the records that their models use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from polliscape.io.tiles import Destination
+from polliscape.study.settings import File, Name, Positive, Table
+from polliscape.study.step import check, step
+from polliscape.study.steps.method import Fraction
+
+if TYPE_CHECKING:
+    from polliscape.sdm.gridded_records import GriddedRecords
+    from polliscape.sdm.method import Method
+    from polliscape.sdm.predictor_stacks import Stacks
+    from polliscape.sdm.recorded import RecordMap
+    from polliscape.sdm.subjects import Subject
+
+
+class Species(Table):
+    """`[[species]]`: one to model, or one whose source map is given."""
+
+    name: Name
+    foraging_distance_m: Positive | None = None
+    prevalence: Fraction | None = None
+    source: File | None = None
+
+
+class Tables(Table):
+    """What this file adds to the study file."""
+
+    species: Annotated[list[Species], Field(max_length=1000)] = []
+
+
+def mismatches(study: Any) -> Iterator[str]:
+    """Faults between `[[species]]` and the study's other tables."""
+    uses = Counter(each.name.casefold() for each in study.species)
+    yield from (f"species: '{name}' is there twice." for name in uses if uses[name] > 1)
+    for at, species in enumerate(study.species, start=1):
+        if not (species.source or study.records):
+            yield f"species[{at}] needs a source map, or [records] to model it from."
+
+
+@check(when=lambda study: study.records)
+def listed_species(species: list[Species]) -> dict[str, float | None]:
+    """The species to model, with any prevalence given. Their other keys then refit nothing."""
+    return {each.name: each.prevalence for each in species if not each.source}
+
+
+@check(prefix="records: ")
+def enough_records(
+    gridded_records: GriddedRecords, listed_species: dict[str, float | None], method: Method
+) -> None:
+    """Refuse a study in which no species can be modelled, or one is listed under two names."""
+    from polliscape.sdm.subjects import count_species
+
+    count_species(gridded_records, list(listed_species), method)
+
+
+@step()
+def records_used(
+    presences: GriddedRecords, stacks: Stacks, method: Method, seed: int
+) -> GriddedRecords:
+    """The records that are left after any thinning by distance."""
+    from polliscape.sdm.recorded import thin_records
+
+    if not method.thin_km:
+        return presences
+    return thin_records(presences, stacks.current.grid, 1000 * method.thin_km, seed)
+
+
+@step()
+def subjects(
+    records_used: GriddedRecords, listed_species: dict[str, float | None], method: Method
+) -> dict[str, Subject]:
+    """The species that have enough records, each with its cells and its prevalence."""
+    from polliscape.sdm.subjects import choose_subjects
+
+    return choose_subjects(records_used, listed_species, method)
+
+
+@step("Records used", folder="distribution")
+def record_map(
+    destination: Destination,
+    records_used: GriddedRecords,
+    subjects: dict[str, Subject],
+    stacks: Stacks,
+) -> RecordMap:
+    """Write the records that the models use, as a table and as a coarse map."""
+    from polliscape.sdm.recorded import map_records
+
+    return map_records(records_used, list(subjects), stacks.current.grid, destination)
