@@ -235,6 +235,30 @@ def test_rasters_give_a_band_for_each_species(tmp_path):
         np.testing.assert_allclose(read_raster(out, layer.band).ravel(), expected[name], atol=1e-5)
 
 
+def test_bands_of_one_name_are_not_mixed_up_and_classes_are_not_averaged(tmp_path):
+    ramp = np.tile(np.float32([1, 2, 3, 4]), (4, 1))
+    files = [
+        write_raster(tmp_path / f"{at}.tif", [x], names=["a"])
+        for at, x in enumerate([ramp, ramp.T])
+    ]
+    X, y = np.random.default_rng(0).uniform(1, 4, (60, 2)), np.arange(60) < 20
+    unnamed = ps.Maxent("l").fit(X + y[:, None] * [1, 0], y)
+    mapped = read_raster(ps.predict_raster(unnamed, files, tmp_path / "out.tif"))
+    expected = unnamed.predict(np.column_stack([ramp.ravel(), ramp.T.ravel()]))
+    np.testing.assert_allclose(mapped.ravel(), expected, atol=1e-6)
+    with pytest.raises(ps.InputError, match="More than one raster has a band called a"):
+        ps.predict_raster(
+            ps.Maxent("l").fit(pd.DataFrame({"a": X[:, 0]}), y), files, tmp_path / "b.tif"
+        )
+
+    frame = pd.DataFrame({"a": X[:, 0], "soil": pd.Categorical(np.where(y | (X[:, 1] > 3), 1, 5))})
+    tuned = ps.TunedMaxent(features=["l"], multipliers=[1]).fit(frame, y)
+    soil = write_raster(tmp_path / "soil.tif", np.uint8([[1, 5], [1, 5]]), cell=2000)
+    mapped = read_raster(ps.predict_raster(tuned, [files[0], soil], tmp_path / "out.tif"))
+    expected = tuned.predict(pd.DataFrame({"a": ramp[0], "soil": [1, 1, 5, 5]}))
+    np.testing.assert_allclose(mapped[0], expected, atol=1e-6)
+
+
 def test_the_level_and_the_effort_power_are_recovered():
     generator = np.random.default_rng(0)
     offset, log_effort = generator.normal(size=(2, 20_000))

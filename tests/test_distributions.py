@@ -1,6 +1,7 @@
 """Studies from records to source maps, on a small landscape whose truth is known."""
 
 import html
+import re
 
 import numpy as np
 import pandas as pd
@@ -109,7 +110,7 @@ def test_maps_are_the_chance_that_a_usual_walk_finds_each_species(surveyed):
     for name, rate in rates(HEAT).items():
         assert np.abs(source(out, name) - (1 - np.exp(-rate))).mean() < 0.05
     assert np.ptp(source(out, FLAT)) < 0.03
-    assert "a visit of 1 km finds the species" in report
+    assert "one standard survey (an effort of 1 km)" in report
     assert f"do not clearly explain where {FLAT}" in report
     shares = pd.read_csv(out / "permutation_importance.csv").set_index(["species", "predictor"])
     assert shares.percent[WARM, "heat"] > 90
@@ -140,6 +141,32 @@ def test_futures_give_each_species_change_and_their_agreement(surveyed):
     assert agreement.futures_gaining.to_dict() == {WARM: 2, COLD: 0, FLAT: 0}
     assert f"{COLD} loses most" in report
     assert "hot, SSP2 in 2090" in report
+
+
+def test_regions_say_where_each_species_lives_and_changes(surveyed):
+    out, report = surveyed
+    third = np.clip(SIDE / 3 - np.arange(SIDE), 0, 1)  # each row's share in the first third
+    corner, name = np.outer(third, third), "the north-west of the map"
+    means = pd.read_csv(out / "species_by_region.csv", index_col=["species", "region"])
+    changes = pd.read_csv(out / "change_by_region.csv", index_col=["future", "species", "region"])
+    now, later = source(out, COLD), source(out, COLD, "future_source/hot")
+    assert means["mean"][COLD, name] == pytest.approx(np.average(now, weights=corner), abs=1e-5)
+    fall = np.average(later - now, weights=corner)
+    assert changes.change["hot", COLD, name] == pytest.approx(fall, abs=1e-5)
+    assert not changes.direction[:, FLAT].any()
+    assert f"For {WARM} it is highest in the south" in report
+    assert f"For {FLAT} it is" not in report
+    assert f"The map of {COLD} falls most in" in report
+    assert f"{FLAT}: change" not in report
+
+
+def test_a_species_that_every_survey_found_has_no_auc_and_still_a_report(tmp_path):
+    records = walks().assign(count=lambda rows: 1 + 3 * rows["count"])
+    out, report = run(tmp_path, records, species=[{"name": WARM}])
+    scores = pd.read_csv(out / "held_out_scores.csv")
+    assert scores.has_pattern[0]
+    assert scores.auc.isna()[0]
+    assert not re.search(r"(AUC|TSS|is|of) nan\b", report)
 
 
 def test_extrapolation_is_mapped_today_and_in_each_future(surveyed):

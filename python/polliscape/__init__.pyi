@@ -24,8 +24,8 @@ from .plan.totals import total_service as total_service
 from .sdm.community import CommunityModel as CommunityModel
 from .sdm.engines import MaxentForest as MaxentForest
 from .sdm.engines import TunedMaxent as TunedMaxent
-from .sdm.maps import predict_raster as predict_raster
 from .sdm.maxent import Maxent as Maxent
+from .sdm.raster_prediction import predict_raster as predict_raster
 from .service.convolution import decay_mean as decay_mean
 from .service.crops import Crop as Crop
 from .service.crops import RasterCrop as RasterCrop

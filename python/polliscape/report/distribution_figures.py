@@ -51,7 +51,7 @@ def change_figure(destination: Destination, changes: pd.DataFrame) -> Path:
 
 def importance_figure(destination: Destination, shares: pd.DataFrame) -> Path:
     """A grid of each predictor's (column) percent of the importance for each species (row)."""
-    shares = shares.iloc[:_MOST_ROWS, :].loc[:, shares.mean().nlargest(MAX_PREDICTORS).index]
+    shares = shares.iloc[:_MOST_ROWS, :MAX_PREDICTORS]
     with canvas(destination, "permutation_importance", aspect=0.22 + 0.04 * len(shares)) as page:
         (panel,) = page.panels
         panel.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
@@ -98,13 +98,16 @@ def ranks_figure(destination: Destination, ranks: pd.DataFrame) -> Path:
 def curves_figure(
     destination: Destination, curves: pd.DataFrame, predictors: dict[str, str]
 ) -> Path:
-    """Each species' `mean` along `predictors` (name: label), from `mean_lower` to `mean_upper`."""
+    """Each species' `mean` along `predictors` (name: label), with its interval or its `sd`."""
     colours = dict(zip(curves.species.unique(), SERIES_COLOURS, strict=False))
     with canvas(destination, "response_curves", len(predictors), 3, aspect=0.95) as page:
         for panel, predictor in zip(page.panels, predictors, strict=True):
             for name, colour in colours.items():
                 curve = curves[(curves.predictor == predictor) & (curves.species == name)]
-                spread = curve.value, curve.mean_lower, curve.mean_upper
+                if "sd" in curve:
+                    spread = curve.value, curve["mean"] - curve.sd, curve["mean"] + curve.sd
+                else:
+                    spread = curve.value, curve.mean_lower, curve.mean_upper
                 if curve.categorical.any():
                     panel.plot(curve.value, curve["mean"], "o", markersize=3, color=colour)
                     panel.vlines(*spread, color=colour)

@@ -149,13 +149,11 @@ def _held_out(model: CommunityModel, species: str, surveys: SurveyTable) -> Outc
 
 
 def _meaning(surveys: SurveyTable, standard: float) -> str:
-    amount = f"{float(f'{standard:.3g}'):,g}"
+    amount, finding = f"{float(f'{standard:.3g}'):,g}", "the chance of finding the species"
     return {
-        "effort": f"the chance that a visit of {amount} {surveys.unit} finds the species",
-        "visits": "the chance that one visit finds the species"
-        if standard == 1
-        else f"the chance that {amount} visits find the species",
-        "records": f"the chance that {amount} records of the target group include the species",
-        "bees": f"the chance that {amount} bees counted include the species",
+        "effort": f"{finding} in one standard survey (an effort of {amount} {surveys.unit})",
+        "visits": f"{finding} in {'one visit' if standard == 1 else f'{amount} visits'}",
+        "records": f"{finding} among {amount} records from a place",
+        "bees": f"{finding} among {amount} bees counted at a place",
         "background": "the species' suitability, from 0 to 1",
     }[surveys.basis]

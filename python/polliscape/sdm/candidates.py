@@ -16,6 +16,7 @@ from polliscape.sdm.features import FEATURE, Kind, evaluate, make_features
 _MARGIN = 1.0 + 1e-6
 _LARGEST_SD = 0.5  # of anything that lies between 0 and 1
 _MAX_PEAKS_PER_SCAN = 64
+_MOST_VALUES_AT_ONCE = 2**21
 
 
 class Offer(NamedTuple):
@@ -97,13 +98,16 @@ class Candidates:
         return features[features["high"] > features["low"]]
 
     def _presence_sd(self, features: np.ndarray) -> np.ndarray:
-        present = self._observed > 0
-        share = self._observed[present]
-        at_presences = evaluate(features, np.ascontiguousarray(self._values[:, present]), True)
-        at_presences -= (at_presences @ share)[:, None]
         if self._count == 1:
             return np.full(len(features), _LARGEST_SD)
-        variance = at_presences**2 @ share * self._count / (self._count - 1)
+        present = self._observed > 0
+        share, values = self._observed[present], np.ascontiguousarray(self._values[:, present])
+        variance, step = np.empty(len(features)), max(1, _MOST_VALUES_AT_ONCE // len(share))
+        for start in range(0, len(features), step):  # 200 predictors have 19,900 products
+            at_presences = evaluate(features[start : start + step], values, True)
+            at_presences -= (at_presences @ share)[:, None]
+            variance[start : start + step] = at_presences**2 @ share
+        variance = variance * self._count / (self._count - 1)
         return np.minimum(np.sqrt(variance), _LARGEST_SD)
 
     def _offer_listed(self, residual: np.ndarray) -> Offer:
@@ -118,8 +122,8 @@ class Candidates:
         by_level = [np.bincount(codes, residual) for codes in self._level_codes]
         size = np.abs(np.concatenate([gradient, *by_level]))
         worth = (size - self._listed_penalty) / np.maximum(self._listed_sd, 0.05)
-        wanted = size > self._listed_penalty * _MARGIN
-        return Offer(self._listed[wanted], self._listed_penalty[wanted], worth[wanted])
+        helps = size > self._listed_penalty * _MARGIN
+        return Offer(self._listed[helps], self._listed_penalty[helps], worth[helps])
 
     def _offer_knots(self, fitted: np.ndarray) -> Offer:
         found = _scan_knots(

@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from polliscape.errors import InputError, PolliscapeWarning
 
 MAX_LEVELS = 1000
+_PLAIN_TYPES = {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class NamedColumns:
@@ -28,6 +29,11 @@ class NamedColumns:
         The categories of each categorical one.
     """
 
+    @property
+    def categorical_(self) -> list[Any]:
+        """The predictors whose values are classes."""
+        return list(self.levels_)
+
     def _require(self, rules: Mapping[str, tuple[object, str]]) -> None:
         """Raise for the first setting whose rule, as (holds, what was expected), fails."""
         for name, (holds, expected) in rules.items():
@@ -36,14 +42,15 @@ class NamedColumns:
 
     def _learn_columns(self, frame: pd.DataFrame, *, named: bool) -> None:
         self.n_features_in_ = frame.shape[1]
-        self.predictors_ = list(frame.columns)
+        self.predictors_ = frame.columns.tolist()
         if named:
             self.feature_names_in_ = np.array(frame.columns, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self.levels_ = {
             name: pd.Index(frame[name].dropna().unique().tolist())
-            for name in frame.select_dtypes(exclude=["number", "bool"])
+            for name, dtype in zip(self.predictors_, frame.dtypes, strict=True)
+            if not pd.api.types.is_numeric_dtype(dtype)
         }
         for name, levels in self.levels_.items():
             if len(levels) > MAX_LEVELS:
@@ -55,8 +62,9 @@ class NamedColumns:
     def _training_columns(self, X: ArrayLike) -> pd.DataFrame:
         frame = as_frame(X)
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
-            absent = [name for name in self.predictors_ if name not in frame]
-            if absent:
+            if frame.columns.tolist() == self.predictors_:  # choosing is slow beside a small fit
+                return frame
+            if absent := [name for name in self.predictors_ if name not in frame]:
                 raise InputError(f"The model needs the predictors {absent}, which X lacks.")
             return frame[self.predictors_]
         if frame.shape[1] != self.n_features_in_:
@@ -67,16 +75,16 @@ class NamedColumns:
         return frame.set_axis(self.predictors_, axis=1)
 
     def _encode_complete(self, frame: pd.DataFrame) -> np.ndarray:
-        values = self._encode(frame)
-        incomplete = frame.columns[~np.isfinite(values).all(axis=1)]
-        if len(incomplete):
-            raise InputError(
-                f"Missing (NaN) or infinite values in {list(incomplete)}. Drop those rows."
-            )
+        values = np.array(self._encode(frame), dtype=float, order="C")
+        if not (is_complete := np.isfinite(values).all(axis=1)).all():
+            incomplete = list(frame.columns[~is_complete])
+            raise InputError(f"Missing (NaN) or infinite values in {incomplete}. Drop those rows.")
         return values
 
     def _encode(self, frame: pd.DataFrame) -> np.ndarray:
         """The frame as (predictor, point), with categories as their position among the levels."""
+        if not self.levels_ and {*frame.dtypes} <= _PLAIN_TYPES:
+            return frame.to_numpy().T  # which copies nothing
         values = np.empty(frame.shape[::-1])
         for row, (name, column) in zip(values, frame.items(), strict=True):
             if name in self.levels_:
@@ -120,7 +128,7 @@ class PresenceModel(NamedColumns, ClassifierMixin, BaseEstimator):
     ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         """The checked sample: as a frame, as (predictor, point), and its labels."""
         frame, labels = as_frame(X), np.asarray(y).ravel()
-        if len(labels) != len(frame) or set(labels.tolist()) != {0, 1}:
+        if len(labels) != len(frame) or set(pd.unique(labels).tolist()) != {0, 1}:
             raise InputError(
                 "y should be a 1d array with a class for each row of X: 1 for presences and 0 for "
                 "background, with some of each. Only binary classification is supported."

@@ -153,6 +153,8 @@ class CommunityModel(NamedColumns, BaseEstimator):
         values, counts = self._encode_complete(frame), checked_counts(counts, len(frame))
         _require_same_order(X, counts, effort)
         self.species_ = list(counts.columns)
+        is_matched = np.size(self.prevalence) in (1, len(self.species_))  # type: ignore[arg-type]
+        self._require({"prevalence": (is_matched, "one number, or one for each species")})
         taxa = [counts]
         if others is not None and np.size(others):
             taxa.append(checked_counts(others, len(frame)))
@@ -253,11 +255,6 @@ class CommunityModel(NamedColumns, BaseEstimator):
         for name, value in state.items():
             setattr(model, name, value)
         return model
-
-    @property
-    def categorical_(self) -> list[Any]:
-        """The predictors whose values are classes."""
-        return list(self.levels_)
 
     def _check_settings(self) -> None:
         Maxent(self.features, beta_multiplier=self.beta_multiplier)._check_settings()

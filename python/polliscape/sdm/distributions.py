@@ -80,15 +80,45 @@ class Distributions:
     rank_agreement: float | None
 
     @property
+    def held_out_auc(self) -> pd.Series:
+        """Each species' AUC: in held-out regions, or in random folds if no region was held out."""
+        if self.evidence:
+            return self.evidence.scores.table.set_index("species").auc
+        summary = self.tables["summary"].set_index("species")
+        return summary.get("spatial_auc", summary.test_auc)
+
+    @property
+    def median_auc(self) -> float:
+        """Over the species that have one. A species that every survey found has none."""
+        return float(self.held_out_auc.dropna().median())
+
+    @property
     def without_skill(self) -> list[str]:
         """The species whose pattern held-out data does not bear out."""
         if self.evidence:
             scores = self.evidence.scores.table
             return scores.species[~scores.has_pattern].tolist()
-        summary = self.tables["summary"]
-        auc = summary.get("spatial_auc", summary.test_auc).round(2)
-        beats_nulls = summary.get("beats_nulls", pd.Series(True, summary.index))
-        return summary.species[(auc < WEAK_AUC) | ~beats_nulls].tolist()
+        beats_nulls = self.tables["summary"].set_index("species").get("beats_nulls", True)
+        has_skill = (self.held_out_auc.round(2) >= WEAK_AUC) & beats_nulls
+        return has_skill.index[~has_skill].tolist()
+
+    @property
+    def with_skill(self) -> list[str]:
+        """The other species, from the highest AUC down."""
+        auc = self.held_out_auc.drop(self.without_skill)
+        return auc.sort_values(ascending=False, kind="stable").index.tolist()
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        """Each predictor's (column) percent of the importance for each species (row).
+
+        The most important comes first. A flat map has nothing to share out, and no row.
+        """
+        table = self.tables["permutation_importance"]
+        if self.evidence:
+            table = table[table.species.isin(self.with_skill)]
+        shares = table.pivot_table("percent", "species", "predictor", sort=False)
+        return shares[shares.mean().sort_values(ascending=False).index]
 
     @property
     def meaning(self) -> str:

@@ -128,7 +128,7 @@ def tabulate_surveys(records: GriddedRecords, species: list[str], effort: str) -
         other_counts,
         np.bincount(row_of_visit, spent * season),
         usual,
-        records.effort_unit or f"of {records.effort_name}",
+        records.effort_unit or f"units of {records.effort_name}",
         int(stated.isna().sum()),
         bool(np.ptp(season)),
     )

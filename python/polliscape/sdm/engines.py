@@ -38,7 +38,7 @@ class TunedMaxent(PresenceModel):
     best_
         The chosen `Maxent`, fitted to all the data.
     results_
-        Each try, with its `score`.
+        Each try, with its `score` and whether it was `chosen`.
     """
 
     def __init__(
@@ -66,12 +66,16 @@ class TunedMaxent(PresenceModel):
             scores = np.array(
                 [aicc(each.fit(frame, labels, weights), presences) for each in models]
             )
-            self.best_ = models[scores.argmin()]
+            best = scores.argmin()
         else:
             fold = folds_of_places(values, labels)
             scores = np.array([_inner_auc(each, frame, labels, weights, fold) for each in models])
-            self.best_ = models[scores.argmax()].fit(frame, labels, weights)
-        self.results_ = pd.DataFrame(tries).assign(score=scores)
+            best = scores.argmax()
+            models[best].fit(frame, labels, weights)
+        self.best_ = models[best]
+        self.results_ = pd.DataFrame(tries).assign(
+            score=scores, chosen=np.arange(len(tries)) == best
+        )
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

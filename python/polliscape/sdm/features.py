@@ -33,9 +33,12 @@ def make_features(
     low: float | np.ndarray,
     high: float | np.ndarray,
 ) -> np.ndarray:
-    """A table of features from its broadcast fields."""
-    fields = np.broadcast_arrays(kind, first, second, low, high)
-    return np.rec.fromarrays([field.ravel() for field in fields], dtype=FEATURE).view(np.ndarray)
+    """A table of features from its fields, each of which is one value or one for each row."""
+    fields = {"kind": kind, "first": first, "second": second, "low": low, "high": high}
+    features = np.empty(np.broadcast(*fields.values()).size, FEATURE)
+    for name, values in fields.items():
+        features[name] = values
+    return features
 
 
 @numba.njit(cache=True, nogil=True)

@@ -53,7 +53,7 @@ def paired_by_file(today: PredictorPlan, layers: Mapping[str, Path]) -> dict[int
             known[at] = {entry.file, Path(entry.file).name}
             if len(entry.source.names) == 1:  # a file in memory has no name but its predictor's
                 known[at].update(entry.source.names)
-    paired = {}
+    paired: dict[int, Path] = {}
     for name, later in layers.items():
         chosen = [at for at in known if name in known[at]]
         chosen = chosen or [at for at in known if Path(name).name in known[at]]

@@ -13,6 +13,7 @@ from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer, read_layers
 from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination, map_tiles
+from polliscape.sdm.by_region import direction
 from polliscape.sdm.extrapolation import Extrapolation, map_extrapolation
 from polliscape.sdm.future_stacks import UNNAMED_FUTURE, Future
 from polliscape.sdm.maps import SourceMap, map_sources
@@ -134,7 +135,7 @@ def compare_futures(
             for name in ("source totals", "change areas", "agreed areas")
         )
         own = pd.DataFrame(map(_change, totals, areas))
-        own["direction"] = _direction(own)
+        own["direction"] = direction(own, "relative_change")
         changes.append(own.assign(future=names, species=species))
         agreement.append(
             (species, sum(own.direction < 0), sum(own.direction > 0), *(agreed / whole))
@@ -147,15 +148,6 @@ def compare_futures(
     shares = ["share_all_lose", "share_all_gain", "share_disputed"]
     summary = pd.DataFrame(agreement, columns=["species", *counts, *shares])
     return Outlook(tuple(projections), table, summary, change_maps, agreement_maps)
-
-
-def _direction(changes: pd.DataFrame) -> pd.Series:
-    """-1 or 1 where both ends of the interval lose or gain a whole percent, and otherwise 0."""
-    lower, upper = (
-        changes[f"relative_change_{end}"].fillna(changes.relative_change).round(2)
-        for end in ("lower", "upper")
-    )
-    return (lower > 0).astype(int) - (upper < 0)
 
 
 def _change(totals: np.ndarray, areas: np.ndarray) -> dict[str, float]:

@@ -38,7 +38,11 @@ def permutation_importance(validation: Validation, seed: int = 0) -> pd.DataFram
 def predictor_gains(
     maxent: Maxent, validation: Validation, workers: Workers | None = None
 ) -> pd.DataFrame:
-    """Each fold's `train_gain` and `test_gain`, with each predictor "alone" and "left out"."""
+    """Each fold's `train_gain` and `test_gain`, with each predictor "alone" and "left out".
+
+    `maxent` is refitted on the folds of `validation`. A gain is the mean over presences of
+    `log(raw output * background points)`, less the penalty in training; 0 is a uniform map's.
+    """
     task = partial(_fold_gains, maxent, replace(validation, models=[]))
     folds = (workers or Workers()).map(task, np.unique(validation.fold_of_cell))
     return pd.DataFrame([row for fold in folds for row in fold])
@@ -61,6 +65,7 @@ def rank_predictors(gains: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
                     (values.to_numpy(),),
                     np.mean,
                     n_resamples=_RESAMPLES,
+                    batch=_RESAMPLES,  # or the jackknife holds the square of species times folds
                     method="BCa",
                     random_state=seed,
                 )

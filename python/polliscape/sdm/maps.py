@@ -1,28 +1,20 @@
-"""Maps from fitted models, a tile at a time."""
+"""Source maps and maps of extrapolation, a tile at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import batched
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from polliscape.errors import InputError
-from polliscape.io.grid import Grid
-from polliscape.io.held import RasterLike, as_files
 from polliscape.io.layers import Layer, read_layers
-from polliscape.io.mapped import RasterFile
-from polliscape.io.tiles import Destination, map_tiles, whole_file
-from polliscape.sdm.community import CommunityModel
-from polliscape.sdm.engines import suitability
-from polliscape.sdm.maxent import Maxent
+from polliscape.io.tiles import Destination, map_tiles
 from polliscape.sdm.samples import centres_m
 from polliscape.sdm.sources import Consensus, ConsensusSources, Sources
-from polliscape.sdm.stack import Stack, where_known
+from polliscape.sdm.stack import Stack, with_gaps
 from polliscape.sdm.validation import Validation
 
 _LAYERS_AT_ONCE = 512  # of 256 x 256 cells, which bounds a worker's memory
@@ -90,63 +82,24 @@ def map_sources(
 def map_source(
     validation: Validation, stack: Stack, agreeing: int, name: str, to: Destination
 ) -> SourceMap:
-    """Write Polce's source map as `<name>.tif`: the folds' mean where `agreeing` folds find it."""
+    """Write Polce's source map as `<name>.tif`: the folds' mean where `agreeing` folds find it.
+
+    Parameters
+    ----------
+    validation, stack
+        The models of the folds, and the predictors to apply them to.
+    agreeing
+        How many folds must reach their own threshold. Elsewhere the source is 0.
+    name, to
+        The file's name, and its folder.
+    """
     sources = ConsensusSources({name: [Consensus.of(validation, agreeing)]})
     return map_sources(sources, stack, {name: name}, None, to)[name]
 
 
 def share_kept(validation: Validation, agreeing: int) -> float:
     """The share of presence cells that lie within Polce's source map."""
-    presences = validation.sample.predictors[validation.sample.is_presence]
-    return float(np.mean(Consensus.of(validation, agreeing).bands(presences)[0] > 0))
-
-
-def predict_raster(
-    model: Any, rasters: RasterLike | Sequence[RasterLike], out: str | Path | None = None
-) -> RasterFile:
-    """A model's prediction for every cell, computed in tiles on the first raster's grid.
-
-    Parameters
-    ----------
-    model
-        A fitted `Maxent`, `CommunityModel` or scikit-learn classifier.
-    rasters
-        Paths or xarray rasters. Predictors are matched to bands by name; a band with no name goes
-        by its file's. A model that was fitted without names takes the bands in order.
-    out
-        The GeoTIFF to write. By default, one in a new folder under `polliscape-results`.
-
-    Returns
-    -------
-    The file's path, which also has `plot` and `to_xarray`, and draws itself in a notebook. A
-    community model gives a band for each species.
-    """
-    paths = as_files(rasters)
-    out = Path(out or Destination.of(None).folder / "prediction.tif").absolute()
-    if out.suffix != ".tif" or out.resolve() in map(Path.resolve, paths):
-        raise InputError(f"Expected a .tif for the prediction that is not an input, found {out}.")
-    layers = {name: layer for path in paths for name, layer in Layer.named(path).items()}
-    is_named = hasattr(model, "feature_names_in_")
-    names = list(model.feature_names_in_ if is_named else layers)
-    if absent := [name for name in names if name not in layers]:
-        raise InputError(f"The rasters lack the predictors {absent}; they hold {list(layers)}.")
-    categories = getattr(model, "categorical_", ())
-    used = {
-        name: replace(layers[name], quantity="class") if name in categories else layers[name]
-        for name in names
-    }
-    grid = Layer(paths[0]).grid
-    bands = list(map(str, model.species_)) if isinstance(model, CommunityModel) else ["suitability"]
-    with whole_file(out) as draft:
-        task = partial(_prediction_tile, model, used, is_named, grid, draft.stem, len(bands))
-        map_tiles(
-            task,
-            grid,
-            {draft.stem: bands},
-            Destination(draft.parent),
-            512 if len(bands) == 1 else 256,
-        )
-    return RasterFile(out)
+    return Consensus.of(validation, agreeing).share_kept(validation.sample)
 
 
 def similarity(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -202,26 +155,7 @@ def _source_tile(
             draws, today = np.r_[0, own : len(values)], ceilings[name]
             ceiling = read_layers([today.source, *today.replicates], grid, tile)[:, known]
             values[draws] = np.minimum(values[draws], ceiling)
-        yield stems[name], _placed(np.array([*values[:own], *mess, *values[own:]]), known)
-
-
-def _prediction_tile(
-    model: Any,
-    layers: dict[str, Layer],
-    is_named: bool,
-    grid: Grid,
-    name: str,
-    bands: int,
-    tile: Window,
-) -> Iterator[tuple[str, np.ndarray]]:
-    values = read_layers(list(layers.values()), grid, tile)
-    known = ~np.isnan(values).any(axis=0)
-    inputs = where_known(values, known)
-    frame = pd.DataFrame(inputs, columns=list(layers), copy=False) if is_named else inputs
-    is_ours = isinstance(model, Maxent | CommunityModel)
-    predict = model.predict if is_ours else partial(suitability, model)
-    predicted = np.asarray(predict(frame)).T if known.any() else np.empty(0)
-    yield name, _placed(predicted.reshape(bands, len(frame)), known)
+        yield stems[name], with_gaps(np.array([*values[:own], *mess, *values[own:]]), known)
 
 
 def _similarity_tile(
@@ -238,14 +172,5 @@ def _similarity_tile(
             for predictor, values in reference.items()
         ]
     )
-    yield name, _placed(np.array([each.min(axis=0), each.argmin(axis=0) + 1]), known)
+    yield name, with_gaps(np.array([each.min(axis=0), each.argmin(axis=0) + 1]), known)
     yield "cell counts", [*(each < 0).sum(axis=1), (each < 0).any(axis=0).sum(), len(frame)]
-
-
-def _placed(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`values` as (band, known cell), spread over (band, row, column) with NaN between."""
-    if known.all():
-        return values.reshape(len(values), *known.shape)
-    bands = np.full((len(values), *known.shape), np.nan, dtype=np.float32)
-    bands[:, known] = values
-    return bands

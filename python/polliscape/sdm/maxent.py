@@ -91,14 +91,14 @@ class Maxent(PresenceModel):
         `sample_weight` weights the presences; its values at background points are not used.
         """
         self._check_settings()
-        frame, values, labels = self._learn_sample(X, y)
+        _, values, labels = self._learn_sample(X, y)
         weights = self._checked_weights(sample_weight, labels)
         used = (labels == 0) | (weights > 0)  # a presence with no weight is as good as left out
         values, is_presence = values[:, used], labels[used] == 1
         weights, count = weights[used][is_presence], int(is_presence.sum())
         values, observed = _pool_points(values, is_presence, weights / weights.sum())
         classes = automatic_classes(count) if self.features == "auto" else self.features
-        is_category = np.array([name in self.levels_ for name in frame.columns])
+        is_category = np.array([name in self.levels_ for name in self.predictors_])
         candidates = Candidates(values, observed, count, is_category, classes, self.beta_multiplier)
         solution = solve(values, observed, candidates, tolerance=self.tol, max_steps=self.max_iter)
         self.n_points_, self.cumulative_ = values.shape[1], _cumulative_curve(solution.log_raw)
@@ -106,11 +106,8 @@ class Maxent(PresenceModel):
         self.limits_[:, is_category] = [[-np.inf], [np.inf]]
         self.features_, self.weights_ = solution.features, solution.weights
         self.log_normalizer_, self.entropy_ = solution.log_normalizer, solution.entropy
-        self.gain_, self.n_iter_, self.converged_ = (
-            solution.gain,
-            solution.steps,
-            solution.converged,
-        )
+        self.gain_, self.n_iter_ = solution.gain, solution.steps
+        self.converged_ = solution.converged
         if not self.converged_:
             message = f"Maxent did not converge in {self.max_iter} steps; raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -159,9 +156,7 @@ class Maxent(PresenceModel):
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log of the raw output; NaN where a predictor is missing."""
         check_is_fitted(self, "weights_")
-        frame = self._training_columns(X)
-        is_plain = not self.levels_ and all(kind.kind == "f" for kind in frame.dtypes)
-        values = frame.to_numpy().T if is_plain else self._encode(frame)  # the first copies nothing
+        values = self._encode(self._training_columns(X))
         limits = self.limits_ if self.clamp else None
         scores = weighted_sum(self.features_, self.weights_, values, self.clamp, limits)
         return scores - self.log_normalizer_

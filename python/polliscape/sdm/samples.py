@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 from scipy.spatial import KDTree
+from sklearn.cluster import KMeans
 
 from polliscape.errors import InputError
 from polliscape.io.grid import Grid
@@ -19,13 +20,24 @@ from polliscape.sdm.stack import Stack
 
 @dataclass(frozen=True)
 class Sample:
-    """Cells, one row each. A cell may be both a presence and a part of the background."""
+    """Cells, one row each. A cell may be both a presence and a part of the background.
+
+    Attributes
+    ----------
+    predictors, xy
+        Each cell's predictors, and its centre in the grid's own units as (cell, 2).
+    is_presence, times_in_background
+        Whether it has a record, and how often the background holds it: a bias grid can draw a cell
+        more than once.
+    weights
+        Of each cell as a presence. By default they are equal.
+    """
 
     predictors: pd.DataFrame
     xy: np.ndarray
     is_presence: np.ndarray
-    times_in_background: np.ndarray  # a bias grid can draw a cell more than once
-    weights: np.ndarray | None = None  # of presences
+    times_in_background: np.ndarray
+    weights: np.ndarray | None = None
 
     @classmethod
     def at(cls, stack: Stack, presence_cells: np.ndarray, background_cells: np.ndarray) -> "Sample":
@@ -54,10 +66,6 @@ class Sample:
         background = np.repeat(np.arange(len(self.xy)), self.times_in_background * among)
         return np.r_[presences, background], np.repeat([1, 0], [len(presences), len(background)])
 
-    def presence_points(self) -> gpd.GeoSeries:
-        """The centres of the presence cells, with no CRS."""
-        return gpd.GeoSeries.from_xy(*self.xy[self.is_presence].T)
-
     def random_folds(self, folds: int, seed: int) -> np.ndarray:
         """A fold for each cell, with the presences shared out evenly.
 
@@ -69,22 +77,19 @@ class Sample:
         return np.argsort(order) % folds
 
     def spatial_folds(self, folds: int, seed: int) -> np.ndarray:
-        """Geographic clusters of presences; every other cell joins its nearest presence."""
-        from elapid import GeographicKFold
-
-        cluster = np.empty(self.is_presence.sum(), dtype=int)
-        for fold, (_, members) in enumerate(
-            GeographicKFold(folds, seed).split(self.presence_points())
-        ):
-            cluster[members] = fold
-        return cluster[KDTree(self.xy[self.is_presence]).query(self.xy)[1]]
+        """K-means clusters of the presences; every other cell joins its nearest presence."""
+        presences = self.xy[self.is_presence]
+        cluster = KMeans(folds, random_state=seed).fit(presences).predict(presences).astype(int)
+        return cluster[KDTree(presences).query(self.xy)[1]]
 
     def distance_weights(self) -> np.ndarray:
         """Weights that count a presence for less, the closer its neighbours are."""
+        import geopandas as gpd
         from elapid import distance_weights
 
         weights = np.ones(len(self.xy))
-        points = self.presence_points().set_crs("EPSG:3857")  # any projected system will do
+        # elapid asks for a projected system, and any will do.
+        points = gpd.GeoSeries.from_xy(*self.xy[self.is_presence].T, crs="EPSG:3857")
         weights[self.is_presence] = distance_weights(points, min(5, len(points) - 1), cpu_count=1)
         return weights
 
@@ -101,11 +106,11 @@ def centres_m(grid: Grid, cells: np.ndarray) -> np.ndarray:
 
 
 def random_cells(stack: Stack, count: int, seed: int) -> np.ndarray:
-    """Up to `count` different cells that have predictors, each as likely as any other."""
+    """The flat indices of up to `count` different cells with predictors, all equally likely."""
     generator, grid = np.random.default_rng(seed), stack.grid
     cells, draws = np.empty(0, dtype=int), np.empty(0)
     for tile in grid.tiles(1024):
-        rows, columns = np.nonzero(~np.isnan(stack.land.read(grid, tile)))
+        rows, columns = np.nonzero(stack.covers(grid, tile))
         cells = np.r_[cells, (rows + tile.row_off) * grid.width + columns + tile.col_off]
         draws = np.r_[draws, generator.random(len(rows))]
         if len(cells) > count:
@@ -120,13 +125,16 @@ def some_of(cells: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def biased_cells(stack: Stack, effort: Layer, count: int, seed: int, to: Destination) -> np.ndarray:
-    """Cells drawn in proportion to a grid of sampling effort, which is written as `bias.tif`."""
+    """The flat indices of `count` cells, drawn with replacement in proportion to `effort`.
+
+    `effort` may be in any unit and on any grid. It is aligned to `stack`, as `bias.tif` in `to`.
+    """
     from elapid import sample_bias_file
 
     grid = stack.grid
-    map_tiles(partial(_effort_tile, stack, effort), grid, {"bias": ["effort"]}, to)
-    if not np.nanmax(Layer(to.folder / "bias.tif").preview(), initial=0) > 0:
-        raise InputError(f"{effort.path} shows no effort anywhere that has predictors.")
+    found = map_tiles(partial(_effort_tile, stack, effort), grid, {"bias": ["effort"]}, to)
+    if not any(found["has effort"]):
+        raise InputError(f"{effort.source} shows no effort anywhere that has predictors.")
     saved = np.random.get_state()  # noqa: NPY002  (elapid draws from the global generator)
     try:
         np.random.seed(seed)  # noqa: NPY002
@@ -136,6 +144,7 @@ def biased_cells(stack: Stack, effort: Layer, count: int, seed: int, to: Destina
     return np.sort(grid.cells_at(points.x.to_numpy(), points.y.to_numpy()))
 
 
-def _effort_tile(stack: Stack, effort: Layer, tile: Window) -> Iterator[tuple[str, np.ndarray]]:
-    values = effort.read(stack.grid, tile)
-    yield "bias", np.where(np.isnan(stack.land.read(stack.grid, tile)), np.nan, values)
+def _effort_tile(stack: Stack, effort: Layer, tile: Window) -> Iterator[tuple[str, Any]]:
+    values = np.where(stack.covers(stack.grid, tile), effort.read(stack.grid, tile), np.nan)
+    yield "bias", values
+    yield "has effort", (values > 0).any()

@@ -77,10 +77,8 @@ def score_outcomes(outcomes: Mapping[str, Outcomes], seed: int) -> Scores:
     """Score each species, with intervals from 199 resamples of its regions."""
     rows, bins = [], []
     for species, each in outcomes.items():
-        generator, level = (
-            np.random.default_rng(seed),
-            np.unique(each.value, return_inverse=True)[1],
-        )
+        generator = np.random.default_rng(seed)
+        _, level = np.unique(each.value, return_inverse=True)
         draws = [each.weight]
         draws += [each.weight * resample_regions(each.region, generator) for _ in range(_RESAMPLES)]
         row = {"species": species, "found": each.found.sum(), "not_found": (~each.found).sum()}

@@ -219,6 +219,15 @@ def where_known(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     return (flat if known.all() else flat.compress(known.ravel(), axis=1)).T
 
 
+def with_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`values` as (band, known cell), spread over (band, row, column) with NaN between."""
+    if known.all():
+        return values.reshape(len(values), *known.shape)
+    bands = np.full((len(values), *known.shape), np.nan, dtype=np.float32)
+    bands[:, known] = values
+    return bands
+
+
 def align_predictors(
     sources: Sequence[PredictorSource],
     grid: Grid,

@@ -19,20 +19,36 @@ _BOYCE_WINDOWS = 101
 
 @dataclass(frozen=True)
 class Validation:
-    """The models of each fold, and how each did on the cells that it did not see."""
+    """The models of each fold, and how each did on the cells that it did not see.
+
+    Attributes
+    ----------
+    scores
+        By `fold`: its `threshold` (the 10th-percentile training presence), `train_auc`, `test_auc`,
+        `boyce` and `tss`; and the shares of held-out presences under the threshold (`omission_10`)
+        and under every training presence (`omission_0`).
+    """
 
     sample: Sample
     fold_of_cell: np.ndarray
     models: list[Any]
-    scores: (
-        pd.DataFrame
-    )  # fold, threshold, train_auc, test_auc, boyce, tss, omission_10, omission_0
+    scores: pd.DataFrame
 
 
 def cross_validate(
     engine: Any, sample: Sample, fold_of_cell: np.ndarray, workers: Workers | None = None
 ) -> Validation:
-    """Fit a copy of `engine` without each fold of the sample's cells, and score it on that fold."""
+    """Fit a copy of `engine` without each fold of the sample's cells, and score it on that fold.
+
+    Parameters
+    ----------
+    engine
+        `Maxent`, or any classifier with `predict_proba`.
+    sample, fold_of_cell
+        The cells, and each one's fold from 0, as from `Sample.random_folds`.
+    workers
+        Who makes the fits; by default, all of this machine's cores.
+    """
     task = partial(_fit_fold, engine, sample, fold_of_cell)
     models, scores = zip(*(workers or Workers()).map(task, np.unique(fold_of_cell)), strict=True)
     return Validation(sample, fold_of_cell, list(models), pd.DataFrame(scores))
@@ -50,7 +66,14 @@ def null_aucs(
 ) -> pd.DataFrame:
     """Test AUCs, by `set` and `fold`, of false species that occur at random.
 
-    Each takes `presences` of the cells that `pool` marks as presences.
+    Parameters
+    ----------
+    engine, workers
+        As for `cross_validate`.
+    pool, presences
+        Each false species takes so many `presences` of the cells that `pool` marks as presences.
+    sets, folds, seed
+        How many false species to make, the folds of each, and the seed of both.
     """
     task = partial(_null_set, engine, pool, presences, folds, seed)
     aucs = (workers or Workers()).map(
@@ -71,7 +94,8 @@ def auc(values: np.ndarray, labels: np.ndarray) -> float:
 def boyce_index(values: np.ndarray, labels: np.ndarray) -> float:
     """The continuous Boyce index (Hirzel et al. 2006), with windows a tenth of the range wide.
 
-    It is the rank correlation of suitability with the ratio of presences to background.
+    It is the rank correlation of suitability with the ratio of presences to background, from -1
+    to 1. `values` are suitabilities, and `labels` are 1 at presences and 0 at background points.
     """
     width = np.ptp(values) / 10
     starts = np.linspace(values.min(), values.max() - width, _BOYCE_WINDOWS)

@@ -9,9 +9,11 @@ import pandas as pd
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.report import distribution_figures as figures
-from polliscape.report.distribution_methods import capitalised, methods, odmap, span
+from polliscape.report.distribution_methods import methods
+from polliscape.report.distribution_odmap import odmap
+from polliscape.report.distribution_words import by_region_table, capitalised, span, with_interval
 from polliscape.report.maps import MAX_PANELS, map_layers, map_panels
-from polliscape.report.section import Heading, Picture, Rows, Section, Verdict
+from polliscape.report.section import Heading, Picture, Rows, Section, Verdict, percent
 
 if TYPE_CHECKING:
     from polliscape.sdm.background import Background
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _FAIR_AUC, _GOOD_AUC = 0.6, 0.7
 _MOST_LAYERS = 8
 _MOST_CURVES = 6
+_MOST_PLACED = 3
 _NOTABLE_SHARE = 0.01
 _CHECK_HEADERS = {
     "species": "Species",
@@ -46,6 +49,7 @@ _CHECK_HEADERS = {
 def describe(
     destination: Destination,
     distributions: Distributions,
+    species_by_region: pd.DataFrame,
     record_map: RecordMap,
     records_used: GriddedRecords,
     background: Background,
@@ -56,6 +60,7 @@ def describe(
     section = Section("Where does each species live?", 30, verdict=verdict_on(distributions))
     section.methods = [text for text in methods(distributions).values() if text]
     _show_maps(destination, distributions, record_map, section)
+    _describe_regions(distributions, species_by_region, section)
     if distributions.evidence:
         _describe_calibrated(destination, distributions, section)
     else:
@@ -81,25 +86,29 @@ def describe(
 def verdict_on(result: Distributions) -> Verdict:
     """How far to trust the source maps, by their skill in held-out regions."""
     unexplained, count = len(result.without_skill), len(result.sources)
+    beyond = ""
+    if (share := result.extrapolation.share) >= _NOTABLE_SHARE:
+        beyond = f" On {percent(share)} of the map, conditions are unlike any that were surveyed."
     if not result.evidence:
-        summary = result.tables["summary"]
-        auc = summary.get("spatial_auc", summary.test_auc).round(2)
-        where = "in regions held out whole" if "spatial_auc" in summary else "at held-out cells"
-        reason = f"AUC is {span(auc)} {where}, where 0.5 is chance."
+        auc = result.held_out_auc.round(2)
+        where = "in regions held out whole" if result.method.spatial_folds else "at held-out cells"
+        reason = f"AUC is {span(auc)} {where}, where 0.5 is chance.{beyond}"
         if unexplained:
             return Verdict("weak", reason)
         return Verdict("strong" if auc.min() >= _GOOD_AUC else "moderate", reason)
     if unexplained == count:
-        return Verdict("none", "No species shows clear skill in held-out regions.")
-    typical = round(result.evidence.scores.table.auc.median(), 2)
+        return Verdict("none", "No species' pattern holds in regions that the models did not see.")
+    typical = round(result.median_auc, 2)
     reason = (
-        f"Held-out regions bear out {count - unexplained} of {count} species, at a median AUC of"
-        f" {typical:.2f} over all."
+        f"For {count - unexplained} of {count} species, the pattern holds in regions that the"
+        " models did not see."
     )
+    if pd.notna(typical):
+        reason += f" The median AUC there is {typical:.2f}, where 0.5 is chance and 1 is perfect."
     if not unexplained and typical >= _GOOD_AUC:
-        return Verdict("strong", reason)
+        return Verdict("strong", reason + beyond)
     is_fair = unexplained <= count / 2 and typical >= _FAIR_AUC
-    return Verdict("moderate" if is_fair else "weak", reason)
+    return Verdict("moderate" if is_fair else "weak", reason + beyond)
 
 
 def _show_maps(
@@ -131,32 +140,52 @@ def _show_maps(
     )
 
 
+def _describe_regions(result: Distributions, by_region: pd.DataFrame, section: Section) -> None:
+    sentences, lead = [f"Each map gives {result.meaning}."], "90% interval "
+    for species in result.with_skill[:_MOST_PLACED]:
+        rows = by_region[(by_region.species == species) & ~by_region.is_sliver].sort_values("mean")
+        if rows["mean"].round(2).nunique() > 1:
+            low, high = rows.iloc[0], rows.iloc[-1]
+            sentences.append(
+                f"For {species} it is highest in {high.region}, at"
+                f" {with_interval(high, 'mean', lead=lead)}, and lowest in {low.region}, at"
+                f" {with_interval(low, 'mean')}."
+            )
+            lead = ""
+        else:
+            sentences.append(f"For {species} it varies within regions, but not between them.")
+    if others := result.with_skill[_MOST_PLACED:]:
+        sentences.append(f"There is also a clear pattern for {in_words(others, 6)}.")
+    section.findings.append(" ".join(sentences))
+    if len(by_region):
+        ordered = [*result.with_skill, *result.without_skill]
+        intervals = ", with 90% intervals" if result.method.replicates else ""
+        section.fold(
+            Rows(
+                by_region_table(by_region, ordered, "mean", ".2f"),
+                f"Each map's mean by region{intervals}. species_by_region.csv has every species.",
+            )
+        )
+
+
 def _describe_calibrated(destination: Destination, result: Distributions, section: Section) -> None:
     assert result.evidence
-    scores = result.evidence.scores.table
-    patterned, flat = scores[scores.has_pattern], scores[~scores.has_pattern]
-    section.findings.append(f"Each species' map gives {result.meaning}.")
-    if len(patterned):
-        best = patterned.loc[patterned.auc.idxmax()]
-        section.findings[0] += (
-            f" Where {in_words(patterned.species.tolist(), 6)} can be found follows the predictors,"
-            f" even in regions that the models did not see. The clearest is {best.species}, mapped"
-            f" from {best.mapped_low:.2g} to {best.mapped_high:.2g} over most surveyed places, with"
-            f" an AUC there of {_with_interval(best, 'auc')}, where 0.5 is chance."
+    scores, sentences = result.evidence.scores.table, []
+    if flat := result.without_skill:
+        sentences.append(
+            f"The predictors do not clearly explain where {in_words(flat, 6)} can be found, so"
+            " little or no pattern is mapped."
         )
-    if len(flat):
-        section.findings.append(
-            f"The predictors do not clearly explain where {in_words(flat.species.tolist(), 6)} can"
-            " be found, so little or none of their pattern is mapped."
+    if limited := scores.species[scores.share_faded >= _NOTABLE_SHARE].tolist():
+        sentences.append(
+            f"For {in_words(limited, 6)}, the chance is lowered far from any record, where many"
+            " surveys found none."
         )
-    if len(limited := scores.species[scores.share_faded >= _NOTABLE_SHARE]):
-        section.findings.append(
-            f"The maps fade {in_words(limited.tolist(), 6)} far from any record, where surveys were"
-            " many and found none."
-        )
+    if sentences:
+        section.findings.append(" ".join(sentences))
     table = _score_table(scores).assign(
         **{
-            "Evidence (z)": scores.evidence.mul(10).floordiv(1).div(10).map("{:.1f}".format),
+            "Evidence (z)": scores.evidence.mul(10).floordiv(1).div(10).map("{:z.1f}".format),
             "Clear pattern": scores.has_pattern,
         }
     )
@@ -183,14 +212,13 @@ def _describe_consensus(result: Distributions, section: Section) -> None:
     summary = result.tables["summary"]
     worst = summary.loc[summary.share_kept.idxmin()]
     section.findings.append(
-        f"Each species' map gives {result.meaning}, by Polce's thresholds. They cut most from"
-        f" {worst.species}, which is mapped as absent from {1 - worst.share_kept:.0%} of the cells"
-        " where it was recorded."
+        f"Polce's thresholds cut most from {worst.species}, which is mapped as absent from"
+        f" {percent(1 - worst.share_kept)} of the cells where it was recorded."
     )
     if weak := result.without_skill:
-        section.findings.append(
-            f"The predictors say little about {in_words(weak, 6)}, so the"
-            " edges of those maps are mostly noise. The default method maps such species as flat."
+        section.findings[-1] += (
+            f" The predictors say little about {in_words(weak, 6)}, so the edges of those maps are"
+            " mostly noise. The default method maps such species as flat."
         )
 
 
@@ -201,7 +229,7 @@ def _describe_independent(
     worst = scores.loc[scores.auc.idxmin()]
     section.findings.append(
         f"On the independent table, AUC is {span(scores.auc)}. It is lowest for {worst.species}:"
-        f" {_with_interval(worst, 'auc')}."
+        f" {with_interval(worst, 'auc')}."
     )
     notes = [f"Scores at the {test.cells:,} cells of the independent table, with 90% intervals."]
     if test.off_map:
@@ -230,12 +258,9 @@ def _describe_extrapolation(
     destination: Destination, result: Distributions, section: Section
 ) -> None:
     beyond = result.extrapolation
-    share = "Under 1%" if 0 < beyond.share < _NOTABLE_SHARE else f"{beyond.share:.0%}"
-    sentence = f"{share} of the map has conditions unlike any that were surveyed"
+    sentence = f"That is so on {percent(beyond.share)} of the map"
     if beyond.share:
-        sentence += f", most often in {result.labels[beyond.by_predictor.idxmax()]}"
-    if beyond.share >= _NOTABLE_SHARE:
-        section.findings.append(f"{sentence}. The maps there are extrapolations.")
+        sentence += f", most often for {result.labels[beyond.by_predictor.idxmax()]}"
     mess = {"Similarity to the surveyed cells, today": beyond.similarity}
     section.layers += map_layers(mess, scale="diverging", legend="MESS")
     section.fold(
@@ -247,21 +272,16 @@ def _describe_extrapolation(
 
 
 def _describe_predictors(destination: Destination, result: Distributions, section: Section) -> None:
-    importance, curves = result.tables["permutation_importance"], result.tables["response_curves"]
-    if result.evidence:
-        scores = result.evidence.scores.table
-        importance = importance[importance.species.isin(scores.species[scores.has_pattern])]
-        measure, band = "the change in the map", "90% intervals"
-    else:
-        curves = curves.assign(mean_lower=curves["mean"] - curves.sd)
-        curves = curves.assign(mean_upper=curves["mean"] + curves.sd)
-        measure, band = "the fall in AUC", "their SD over folds"
-    if importance.empty:
+    if (shares := result.importance).empty:
         return
-    shares = importance.pivot_table("percent", "species", "predictor", sort=False)
-    leading = shares.mean().nlargest(_MOST_CURVES).index.tolist()
+    curves, leading = result.tables["response_curves"], shares.columns[:_MOST_CURVES]
+    curves = curves[curves.species.isin(shares.index)]
+    measure, band = "the fall in AUC", ", with their SD over folds,"
+    if result.evidence:
+        measure = "the change in the map"
+        band = ", with 90% intervals," if result.method.replicates else ""
     most = in_words([result.labels[name] for name in leading[:2]])
-    section.findings.append(f"The maps depend most on {most}.")
+    section.findings[0] += f" The maps depend most on {most}."
     axes = {name: result.axis_labels[name] for name in leading}
     section.fold(
         Heading("What the predictors do"),
@@ -272,7 +292,7 @@ def _describe_predictors(destination: Destination, result: Distributions, sectio
         ),
         Picture(
             figures.curves_figure(destination, curves, axes),
-            f"Responses to the leading predictors, with {band}, when the others are at their mean."
+            f"Responses to the leading predictors{band} when the others are at their mean."
             f" Up to {figures.MAX_SPECIES} species are drawn.",
         ),
     )
@@ -281,7 +301,9 @@ def _describe_predictors(destination: Destination, result: Distributions, sectio
 def _describe_checks(destination: Destination, result: Distributions, section: Section) -> None:
     tables, method = result.tables, result.method
     summary = tables["summary"].filter(list(_CHECK_HEADERS)).rename(columns=_CHECK_HEADERS)
-    about = "" if method.is_paper else " These judge a model of presence cells alone, not the maps."
+    about = " Random folds flatter a model, as neighbouring cells are alike."
+    if not method.is_paper:
+        about += " These judge a model of presence cells alone, and not the maps."
     section.fold(
         Heading("Polce's checks"),
         Rows(
@@ -292,8 +314,7 @@ def _describe_checks(destination: Destination, result: Distributions, section: S
         ),
     )
     if "tuning" in tables:
-        ordered = tables["tuning"].sort_values("score", ascending=method.tune == "aicc")
-        chosen = ordered.groupby("species").head(1).sort_index()
+        chosen = tables["tuning"].query("chosen").drop(columns="chosen")
         headers = {
             "beta_multiplier": "multiplier",
             "score": "AICc" if method.tune == "aicc" else "AUC",
@@ -317,19 +338,13 @@ def _describe_checks(destination: Destination, result: Distributions, section: S
         section.fold(Picture(figures.ranks_figure(destination, named), caption))
 
 
-def _with_interval(row: pd.Series, name: str) -> str:
-    if pd.isna(row[f"{name}_lower"]):
-        return f"{row[name]:.2f}"
-    return f"{row[name]:.2f} ({row[f'{name}_lower']:.2f} to {row[f'{name}_upper']:.2f})"
-
-
 def _score_table(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Species": scores.species,
             "Found": scores.found,
             "Not found": scores.not_found,
-            "AUC": scores.apply(_with_interval, axis=1, name="auc"),
-            "TSS": scores.apply(_with_interval, axis=1, name="tss"),
+            "AUC": scores.apply(with_interval, axis=1, column="auc"),
+            "TSS": scores.apply(with_interval, axis=1, column="tss"),
         }
     )

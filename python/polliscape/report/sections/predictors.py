@@ -10,7 +10,7 @@ import pandas as pd
 from polliscape.errors import in_words
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
-from polliscape.report.distribution_methods import capitalised
+from polliscape.report.distribution_words import capitalised
 from polliscape.report.maps import map_panels
 from polliscape.report.section import Picture, Rows, Section
 

@@ -6,14 +6,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from polliscape.io.tiles import Destination
-from polliscape.study.step import step
+from polliscape.study.step import check, step
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from polliscape.plan.regions import Regions
     from polliscape.sdm.background import Background
     from polliscape.sdm.distributions import Distributions, Fitted
     from polliscape.sdm.gridded_records import GriddedRecords
     from polliscape.sdm.method import Method
-    from polliscape.sdm.predictor_stacks import Stacks
+    from polliscape.sdm.predictor_stacks import PredictorPlan, Stacks
     from polliscape.sdm.species import Modelled
     from polliscape.sdm.subjects import Subject
 
@@ -83,3 +86,27 @@ def distributions(
     return map_distributions(
         subjects, species_models, source_models, stacks.current, method, seed, destination
     )
+
+
+@check(prefix="regions: ")
+def named_places(predictor_plan: PredictorPlan, checked_regions: Regions | None = None) -> Regions:
+    """The user's regions, or else parts of the map, by which to say where a species lives."""
+    from polliscape.plan.regions import Regions
+
+    if not checked_regions:
+        return Regions.by_compass(predictor_plan.grid)
+    checked_regions.check(predictor_plan.grid)
+    return checked_regions
+
+
+@step(folder="distribution")
+def species_by_region(
+    destination: Destination, distributions: Distributions, named_places: Regions
+) -> pd.DataFrame:
+    """The mean of each species' map in each region."""
+    from polliscape.sdm.by_region import regional_means
+
+    regions = named_places.shapes.geometry, named_places.names
+    table = regional_means(distributions.sources, *regions, destination)
+    destination.save_table(table, "species_by_region")
+    return table

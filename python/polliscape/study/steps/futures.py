@@ -14,6 +14,9 @@ from polliscape.study.step import check, step
 from polliscape.study.steps.predictors import Climate, MonthlyFiles, Predictor
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from polliscape.plan.regions import Regions
     from polliscape.sdm.distributions import Distributions, Fitted
     from polliscape.sdm.future_stacks import Future, FuturePlan
     from polliscape.sdm.futures import Outlook
@@ -125,3 +128,22 @@ def outlook(
         sdm.dispersal,
         destination,
     )
+
+
+@step(folder="distribution")
+def species_change_by_region(
+    destination: Destination, outlook: Outlook, distributions: Distributions, named_places: Regions
+) -> pd.DataFrame:
+    """The change in the mean of each species' map, in each region and future."""
+    import pandas as pd
+
+    from polliscape.sdm.by_region import regional_means
+
+    regions = named_places.shapes.geometry, named_places.names
+    tables = {
+        each.name: regional_means(each.sources, *regions, destination, since=distributions.sources)
+        for each in outlook.projections
+    }
+    table = pd.concat(tables, names=["future"]).reset_index(0).reset_index(drop=True)
+    destination.save_table(table, "change_by_region")
+    return table

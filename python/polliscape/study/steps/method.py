@@ -89,6 +89,7 @@ def method(sdm: Sdm, seed: int) -> Method:
     from polliscape.sdm.method import Method
 
     settings = sdm.model_dump(include={field.name for field in fields(Method)})
-    chosen = Method(**settings | {"engine": sdm.engine_name})
+    settings["engine"] = sdm.engine_name
+    chosen = Method(**settings)
     chosen.community(seed)  # an engine that cannot be made is refused now
     return chosen
