@@ -23,7 +23,7 @@ from polliscape.plan.calibration_abundance import FieldAbundance
 from polliscape.plan.calibration_fields import CountedFields, distinct_classes
 from polliscape.plan.calibration_fit import Observed, fit_changes
 from polliscape.plan.calibration_skill import field_scores, held_out_skill
-from polliscape.plan.calibration_surroundings import Surroundings
+from polliscape.plan.calibration_surroundings import Surroundings, sums_at
 from polliscape.service.lonsdorf.parameters import read_parameters
 
 CELL_M, SIDE = 50, 300
@@ -76,6 +76,18 @@ def simulated_counts(abundance, rng, mean=30, dispersion=0.1):
     return rng.poisson(expected * rng.gamma(1 / dispersion, dispersion, len(expected)))
 
 
+def patch_surroundings(percent, pixel_size_m, distances_m):
+    """From square patches, as (field, class, row, column), with each field in the middle."""
+    shares = percent / np.maximum(percent.sum(axis=1, keepdims=True), 1e-9)
+    middle, steps_m = percent.shape[-1] // 2, np.eye(2)[None] * pixel_size_m
+
+    def sums(distance_m):
+        found = [sums_at(each, np.full((1, 2), middle), steps_m, distance_m) for each in shares]
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+    return Surroundings.of(shares[:, :, middle, middle], distances_m, sums)
+
+
 def croppol():
     sites = load_croppol()
     counted = CountedFields.of(sites.table)
@@ -92,7 +104,7 @@ def croppol():
         rows, class_of_layer = distinct_classes(parameters, len(COVERS))
         percent = np.einsum("slrc,lk->skrc", sites.patches, np.eye(len(rows))[class_of_layer])
         distances_m = [guild.foraging_distance_m for guild in parameters.guilds]
-        surroundings = Surroundings.of_patches(percent, sites.pixel_size_m, distances_m)
+        surroundings = patch_surroundings(percent, sites.pixel_size_m, distances_m)
         abundance = FieldAbundance.of(surroundings, parameters, rows)
         runs = [held_out_skill(abundance, seen, counted.groups, seed) for seed in range(5)]
         start = abundance(np.zeros(len(abundance.prior_sd)))[0]

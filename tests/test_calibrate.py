@@ -97,8 +97,8 @@ def test_it_is_so_in_degrees_with_gaps_several_guilds_and_one_season(world, coun
 def test_fractions_under_the_users_names_give_what_classes_give(world, counts, model, tmp_path):
     percent = np.uint8(100 * (np.arange(1, 6)[:, None, None] == read_raster(world[0])))
     cover = write_raster(tmp_path / "cover.tif", percent[::-1], cell=50, names=NAMES[::-1])
-    _, by_fraction = abundance_of(counts[:15], cover, **tables(*STARTING))
-    np.testing.assert_allclose(unchanged(by_fraction), unchanged(model[1])[:15], rtol=1e-4)
+    _, by_fraction = abundance_of(counts, cover, **tables(*STARTING))
+    np.testing.assert_allclose(unchanged(by_fraction), unchanged(model[1]), rtol=1e-4)
 
 
 @given(seed=st.integers(0, 2**30))
@@ -213,6 +213,13 @@ def test_corines_other_code_changes_too_and_absent_classes_do_not(world, counts,
 def test_counts_that_cannot_test_a_fit_are_refused(world, counts, change, message):
     with pytest.raises(InputError, match=message):
         CalibrationJob.prepare(change(counts), world[0], **tables(*STARTING), **GRID)
+
+
+def test_many_guilds_lower_the_limit_on_fields(world, counts):
+    scores = tables(*STARTING)
+    scores["guilds"] = scores["guilds"].loc[[0] * 200].assign(species=range(200))
+    with pytest.raises(InputError, match="120 fields; the limit with 200 guilds is 100"):
+        CalibrationJob.prepare(counts, world[0], **scores, **GRID)
 
 
 @pytest.mark.parametrize(

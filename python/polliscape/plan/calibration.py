@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from polliscape.datasets.parameters import ScoreTables
 from polliscape.errors import warn
@@ -88,10 +89,12 @@ class CalibrationJob:
     def run(self, seed: int = 0) -> Calibration:
         """Read the map round each field, test the fit on held-out fields, and fit to them all."""
         mapped, parameters = self.mapped, self.mapped.scored.parameters
-        abundance = FieldAbundance.of(mapped.surroundings(), parameters, mapped.rows, mapped.season)
         counted = mapped.fields
-        skill, held_out = held_out_skill(abundance, counted.observed, counted.groups, seed)
-        fit = fit_changes(abundance, counted.observed, abundance.prior_sd, abundance.bounds)
+        with threadpool_limits(1, "blas"):  # the products are many and small
+            surroundings = mapped.surroundings()
+            abundance = FieldAbundance.of(surroundings, parameters, mapped.rows, mapped.season)
+            skill, held_out = held_out_skill(abundance, counted.observed, counted.groups, seed)
+            fit = fit_changes(abundance, counted.observed, abundance.prior_sd, abundance.bounds)
         changes = list_changes(parameters, mapped.rows, abundance, fit)
         tables = as_frames(self.land, self.bees)
         if skill.is_better:

@@ -97,18 +97,16 @@ class FieldAbundance:
         classes = own.shape[1]
         floral_factor, nesting_factor = np.exp(changes[: 2 * classes]).reshape(2, -1)
         total, slopes = np.full(len(own), _TINY), np.zeros((len(own), len(changes)))
+        change_of_distance = {each: at for at, each in enumerate(ladders, start=2 * classes)}
         for bees in self.foragers:
-            ladder, at = (
-                ladders[bees.distance_m],
-                2 * classes + list(ladders).index(bees.distance_m),
-            )
+            ladder, at = ladders[bees.distance_m], change_of_distance[bees.distance_m]
             spline = _spline_weights(tuple(ladder.log_factors))
             weights, turning = spline(changes[at]), spline(changes[at], 1)
             floral = (bees.foraged * floral_factor).astype(np.float32)
             nesting = (bees.nesting * nesting_factor).astype(np.float32)
             here, here_shares = _with_shares(own * (bees.counted * floral_factor))
             flowers, flower_shares = _with_shares(ladder.near * floral)
-            supply, by_nests = _with_shares((ladder.pairs @ floral) * nesting)
+            supply, by_nests = _with_shares(np.tensordot(ladder.pairs, floral, 1) * nesting)
             by_flowers = (nesting @ ladder.pairs) * floral / supply[..., None]
             at_rungs = np.log(supply / flowers)
             abundance = here * np.exp(at_rungs @ weights)

@@ -14,14 +14,16 @@ from polliscape.io.counts import Counts
 from polliscape.io.cover import CoverMap
 from polliscape.io.grid import Grid
 from polliscape.io.ledger import sift
+from polliscape.io.rasters import RasterPool
 from polliscape.plan.calibration_fit import Observed
-from polliscape.plan.calibration_surroundings import Surroundings
+from polliscape.plan.calibration_surroundings import TILE_CELLS, Surroundings, sums_on_map
 from polliscape.service.lonsdorf.cover import ScoredCover
 from polliscape.service.lonsdorf.habitat import cover_shares
 from polliscape.service.lonsdorf.parameters import Parameters
 from polliscape.visitation.localities import MIN_UNITS, find_localities, held_out_units, studies_of
 
 MAX_FIELDS = 5000
+MAX_FIELDS_TIMES_GUILDS = 20_000  # each guild may need sums of its own at every field
 MAX_FITTED_CLASSES = 30
 FEWEST_COMPARISONS = 9
 _SAMPLES_PER_BLOCK_SIDE = 16
@@ -87,8 +89,8 @@ class MappedFields:
     ----------
     fields, scored
         The fields, and the land cover with its starting scores.
-    cells
-        (field, row and column).
+    cells, own
+        Each field's cell, as (field, row and column), and its shares, as (field, fitted class).
     rows
         The rows of the scores that are fitted.
     class_of_row
@@ -100,6 +102,7 @@ class MappedFields:
     fields: CountedFields
     scored: ScoredCover
     cells: np.ndarray
+    own: np.ndarray
     rows: np.ndarray
     class_of_row: np.ndarray
     season: int | None
@@ -108,9 +111,11 @@ class MappedFields:
     def place(cls, counts: Counts, scored: ScoredCover, season: str | None = None) -> Self:
         """Check the map's codes, and leave out the fields of which the model can say nothing."""
         parameters, grid = scored.parameters, scored.cover.grid
-        if len(counts.table) > MAX_FIELDS:
+        limit = min(MAX_FIELDS, MAX_FIELDS_TIMES_GUILDS // len(parameters.guilds))
+        if len(counts.table) > limit:
+            guilds = f" with {len(parameters.guilds)} guilds" if limit < MAX_FIELDS else ""
             raise InputError(
-                f"{counts.source} has {len(counts.table):,} fields; the limit is {MAX_FIELDS:,}."
+                f"{counts.source} has {len(counts.table):,} fields; the limit{guilds} is {limit:,}."
             )
         cover = scored.cover
         cells_by_code = {} if isinstance(cover, CoverMap) else parameters.check_map(cover)
@@ -118,9 +123,11 @@ class MappedFields:
         flat = counts.points.cells_on_map(grid, counts.source)
         cells = np.column_stack(np.divmod(flat, grid.shape[1]))
         own = np.zeros((len(flat), len(parameters.scores)))
-        for at in np.flatnonzero(flat >= 0):
-            parts = scored.parts(grid, Window(cells[at, 1], cells[at, 0], 1, 1))
-            own[at, parts.row] = parts.share
+        on_map = np.flatnonzero(flat >= 0)
+        with RasterPool(1) as pool, pool.serving():
+            for at in on_map[np.argsort(flat[on_map])]:
+                parts = scored.parts(grid, Window(cells[at, 1], cells[at, 0], 1, 1))
+                own[at, parts.row] = parts.share
         is_active = np.any([each.activity * each.abundance for each in parameters.guilds], axis=0)
         seasons = np.flatnonzero(is_active) if number is None else np.array([number])
         if not is_active[seasons].any():
@@ -134,16 +141,20 @@ class MappedFields:
         )
         fields = CountedFields.of(counts.table[kept], counts.dropped | dropped)
         if isinstance(cover, CoverMap):
-            classes = distinct_classes(parameters, len(cover.names))
+            rows, class_of_row = distinct_classes(parameters, len(cover.names))
         else:
-            classes = _fitted_classes(parameters, cells_by_code, own[kept].sum(axis=0))
-        return cls(fields, scored, cells[kept], *classes, number)
+            rows, class_of_row = _fitted_classes(parameters, cells_by_code, own[kept].sum(axis=0))
+        in_class = class_of_row[: own.shape[1], None] == np.arange(len(rows))
+        own = own[kept, : len(in_class)] @ in_class
+        return cls(fields, scored, cells[kept], own, rows, class_of_row, number)
 
     def surroundings(self) -> Surroundings:
         """Read the map round every field."""
         distances_m = [guild.foraging_distance_m for guild in self.scored.parameters.guilds]
         grid = self.scored.cover.grid
-        return Surroundings.on_map(partial(self._shares, grid), grid, self.cells, distances_m)
+        sums = sums_on_map(partial(self._shares, grid), grid, self.cells)
+        with RasterPool(TILE_CELLS) as pool, pool.serving():
+            return Surroundings.of(self.own, distances_m, sums)
 
     def _shares(self, grid: Grid, window: Window, block: tuple[int, int]) -> np.ndarray:
         cover, classes = self.scored.cover, len(self.rows)
@@ -154,9 +165,8 @@ class MappedFields:
         if isinstance(cover, CoverMap):
             layers = cover_shares(cover.read(grid, window))
             layers = np.add.reduceat(np.add.reduceat(layers, starts[0], 1), starts[1], 2)
-            shares = np.zeros((classes, *layers.shape[1:]), np.float32)
-            np.add.at(shares, self.class_of_row[: len(layers)], layers / np.prod(block))
-            return shares
+            in_class = np.arange(classes)[:, None] == self.class_of_row
+            return np.tensordot(np.float32(in_class / np.prod(block)), layers, 1)
         # A large block's make-up is well known from an even sample of its cells.
         down, across = (max(each // _SAMPLES_PER_BLOCK_SIDE, 1) for each in block)
         found = self.class_of_row[self.scored.class_rows(grid, window)[::down, ::across]]

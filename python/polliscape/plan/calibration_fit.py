@@ -18,6 +18,8 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import xlogy
 
+from polliscape.visitation.localities import group_sums
+
 type Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From changes to log abundance at each field, and its slopes as (field, change)."""
 
@@ -66,9 +68,7 @@ class Observed:
         """The mean of `values` (one row a field) over each field's study."""
         weights = np.ones(len(values)) if weights is None else weights
         shares = weights / np.bincount(self.study, weights)[self.study]
-        sums = np.zeros((self.study.max() + 1, *values.shape[1:]))
-        np.add.at(sums, self.study, (values.T * shares).T)
-        return sums[self.study]
+        return group_sums((values.T * shares).T, self.study)[self.study]
 
     def expected(self, log_abundance: np.ndarray, dispersion: float) -> np.ndarray:
         """The expected `values`, with each study at its best level."""

@@ -8,11 +8,10 @@ from scipy import stats
 
 from polliscape.plan.calibration_abundance import FieldAbundance
 from polliscape.plan.calibration_fit import Observed, fit_changes
-from polliscape.visitation.localities import group_folds
+from polliscape.visitation.localities import MIN_FIELDS, group_folds
 
 CONFIDENCE = 0.9
 FOLDS = 10
-FEWEST_RANKED_FIELDS = 5
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ def field_scores(predicted: np.ndarray, seen: np.ndarray, study: np.ndarray) -> 
     ranks = pd.DataFrame({"a": predicted, "b": seen}).groupby(study).rank()
     ranks -= ranks.groupby(study).transform("mean")
     sums = pd.DataFrame({"ab": ranks.a * ranks.b, "aa": ranks.a**2, "bb": ranks.b**2, "fields": 1})
-    sums = sums.groupby(study).sum().query(f"fields >= {FEWEST_RANKED_FIELDS}")
+    sums = sums.groupby(study).sum().query(f"fields >= {MIN_FIELDS}")
     return (sums.ab / np.sqrt(sums.aa * sums.bb)).fillna(0)
 
 

@@ -13,10 +13,11 @@ fit then tries any scores and distances without touching the map again.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 from scipy import fft
 
@@ -24,13 +25,16 @@ from polliscape.io.grid import Grid
 
 type ShareReader = Callable[[Window, tuple[int, int]], np.ndarray]
 """Gives (class, row, column) shares over a window, averaged in blocks of so many cells."""
+type Sums = tuple[np.ndarray, np.ndarray]
+"""`near` as (field, class), and `pairs` as (field, nesting class, floral class)."""
 
 _FACTORS = np.array([0.25, 0.5, 1, 2, 4])
 _LONGEST_TRIED_M = 4000.0
 _CUTOFF = 5  # foraging distances, as in InVEST
 _READ_DISTANCES = 7  # land further off than this changes abundance by under a part in a thousand
 _BLOCKS_PER_DISTANCE = 3.5
-_TILE_CELLS, _TILE_BLOCKS, _TILES_KEPT = 1024, 128, 64
+_GROUP_BLOCKS = 48  # about one field's own window, so two far corners cost little more
+TILE_CELLS, _TILE_BLOCKS, _TILES_KEPT = 1024, 128, 64
 
 
 @dataclass(frozen=True)
@@ -74,130 +78,131 @@ class Surroundings:
         }
         return Surroundings(self.own[fields], ladders)
 
-    @property
-    def exposure(self) -> np.ndarray:
-        """Each class's share of the land in reach of the fields, weighted by nearness."""
-        at_own_distance = [
-            each.near[:, each.log_factors == 0].mean(axis=(0, 1)) for each in self.ladders.values()
-        ]
-        return np.mean(at_own_distance, axis=0)
-
     @classmethod
-    def of_patches(
-        cls, percent: np.ndarray, pixel_size_m: float, distances_m: Sequence[float]
+    def of(
+        cls, own: np.ndarray, distances_m: Sequence[float], sums: Callable[[float], Sums]
     ) -> Self:
-        """From square patches, as (field, class, row, column), with each field in the middle."""
-        shares = percent / np.maximum(percent.sum(axis=1, keepdims=True), 1e-9)
-        middle, steps_m = percent.shape[-1] // 2, np.eye(2) * pixel_size_m
+        """From `sums`, which gives every field's `near` and `pairs` at a distance in metres."""
+        ladders = {}
+        for distance_m in dict.fromkeys(distances_m):
+            factors = _FACTORS[(_FACTORS <= 2) | (_FACTORS * distance_m <= _LONGEST_TRIED_M)]
+            rungs = [sums(distance_m * factor) for factor in factors]
+            near, pairs = (np.stack(each, axis=1) for each in zip(*rungs, strict=True))
+            ladders[distance_m] = Ladder(np.log(factors), near, pairs)
+        return cls(own, ladders)
 
-        def sums(distance_m: float) -> list[tuple[np.ndarray, np.ndarray]]:
-            return [sums_at(each, (middle, middle), steps_m, distance_m) for each in shares]
 
-        return cls(shares[:, :, middle, middle], _ladders(distances_m, sums))
+def sums_on_map(read: ShareReader, grid: Grid, cells: np.ndarray) -> Callable[[float], Sums]:
+    """What `Surroundings.of` takes, for fields in these cells, given as (field, row and column).
 
-    @classmethod
-    def on_map(
-        cls, read: ShareReader, grid: Grid, cells: np.ndarray, distances_m: Sequence[float]
-    ) -> Self:
-        """From a map, for fields in these cells, given as (field, row and column).
+    A long distance does not need every cell, so each is summed in blocks of cells that are small
+    beside it.
+    """
+    steps_m = grid.ground_steps_m(*(cells.T + 0.5))
+    cell_m = np.median(np.linalg.norm(steps_m, axis=2), axis=0)
+    blocks_of = lru_cache(1)(partial(_Blocks, read, grid))  # the shortest distances share theirs
 
-        A long distance does not need every cell, so each is summed in blocks of cells that are
-        small beside it.
-        """
-        steps_m = grid.ground_steps_m(*(cells.T + 0.5))
-        cell_m = np.median(np.linalg.norm(steps_m, axis=2), axis=0)
+    def sums(distance_m: float) -> Sums:
+        block = np.maximum(distance_m / _BLOCKS_PER_DISTANCE // cell_m, 1).astype(int)
+        blocks, middles = blocks_of(tuple(block)), cells // block
+        positions, block_steps_m = (cells + 0.5) / block - 0.5, steps_m * block[:, None]
+        reaches = _steps_within(_READ_DISTANCES * distance_m, block_steps_m)
+        groups = pd.DataFrame(middles // _GROUP_BLOCKS).groupby([0, 1]).indices.values()
+        found = []
+        for group in groups:
+            first = (middles - reaches)[group].min(axis=0).clip(min=0)
+            shares = blocks.read(first, (middles + reaches)[group].max(axis=0) + 1)
+            found.append(
+                sums_at(shares, positions[group] - first, block_steps_m[group], distance_m)
+            )
+        in_order = np.argsort(np.concatenate(list(groups)))
+        near, pairs = (np.concatenate(each)[in_order] for each in zip(*found, strict=True))
+        return near, pairs
 
-        def sums(distance_m: float) -> list[tuple[np.ndarray, np.ndarray]]:
-            block = np.maximum(distance_m / _BLOCKS_PER_DISTANCE // cell_m, 1).astype(int)
-            blocks, found = _Blocks(read, grid, block), {}
-            for field in np.lexsort((cells // (block * blocks.side)).T):  # neighbours share tiles
-                block_steps_m = steps_m[field] * block[:, None]
-                per_metre = np.linalg.norm(np.linalg.inv(block_steps_m), axis=0)
-                reach = np.ceil(_READ_DISTANCES * distance_m * per_metre).astype(int)
-                position = (cells[field] + 0.5) / block - 0.5
-                middle = cells[field] // block
-                first = np.maximum(middle - reach, 0)
-                shares = blocks.read(first, middle + reach + 1)
-                found[field] = sums_at(shares, position - first, block_steps_m, distance_m)
-            return [found[field] for field in range(len(cells))]
-
-        own = [read(Window(column, row, 1, 1), (1, 1))[:, 0, 0] for row, column in cells]
-        return cls(np.array(own), _ladders(distances_m, sums))
+    return sums
 
 
 def sums_at(
-    shares: np.ndarray, position: Sequence[float], steps_m: np.ndarray, distance_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """`near` and `pairs` at one field.
+    shares: np.ndarray, positions: np.ndarray, steps_m: np.ndarray, distance_m: float
+) -> Sums:
+    """`near` and `pairs` at neighbouring fields, which share the inner convolution.
 
     Parameters
     ----------
     shares
         (class, row, column). A cell's shares add up to the part of it that is known.
-    position
-        The field's row and column; whole numbers are the middles of cells.
+    positions
+        (field, row and column); whole numbers are the middles of cells.
     steps_m
-        Metres east and north for a step of one row, and of one column.
+        (field, 2, 2): metres east and north for a step of one row, and of one column.
     distance_m
         The foraging distance.
 
     Examples
     --------
     >>> halves = np.stack([np.full((3, 3), 0.25), np.full((3, 3), 0.75)])
-    >>> near, pairs = sums_at(halves, (1, 1), np.eye(2) * 100, 200)
+    >>> (near,), (pairs,) = sums_at(halves, np.ones((1, 2)), np.eye(2)[None] * 100, 200)
     >>> np.allclose(near, [0.25, 0.75]), np.allclose(pairs, np.outer(near, near))
     (True, True)
     """
-
-    def kernel(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        east, north = (np.add.outer(rows * each[0], columns * each[1]) for each in steps_m.T)
-        apart = np.hypot(east, north) / distance_m
-        return (np.exp(-apart) * (apart <= _CUTOFF)).astype(np.float32)
-
-    classes, *shape = shares.shape
-    present = np.flatnonzero(shares.any(axis=(1, 2)))
-    shares = shares[present].astype(np.float32)
-    reach = _CUTOFF * distance_m * np.linalg.norm(np.linalg.inv(steps_m), axis=0)
-    padded = [
-        fft.next_fast_len(side + min(int(each), side) + 1, real=True)
-        for side, each in zip(shape, reach, strict=True)
-    ]
-    spectrum = fft.rfft2(kernel(*(fft.fftfreq(side) * side for side in padded)))
-    summed = fft.irfft2(fft.rfft2(shares, padded) * spectrum, padded)[:, : shape[0], : shape[1]]
-    summed = np.maximum(summed, 0).reshape(len(present), -1)
-    forage = summed / np.maximum(summed.sum(axis=0), 1e-6)
-    weights = kernel(*(np.arange(side) - at for side, at in zip(shape, position, strict=True)))
-    weighted = (shares * weights).reshape(len(present), -1)
-    weighted /= max(weighted.sum(), 1e-30)
-    near, pairs = np.zeros(classes, np.float32), np.zeros((classes, classes), np.float32)
-    near[present], pairs[np.ix_(present, present)] = weighted.sum(axis=1), weighted @ forage.T
+    classes, present = len(shares), np.flatnonzero(shares.any(axis=(1, 2)))
+    shares, steps = shares[present].astype(np.float32), steps_m / distance_m
+    forage = _forage(shares, steps.mean(axis=0))
+    near = np.zeros((len(positions), classes), np.float32)
+    pairs = np.zeros((len(positions), classes, classes), np.float32)
+    middles, reaches = positions.round().astype(int), _steps_within(_CUTOFF, steps)
+    firsts = np.maximum(middles - reaches, 0)
+    ends = np.minimum(middles + reaches + 1, shares.shape[1:])
+    for field, (first, end) in enumerate(zip(firsts, ends, strict=True)):
+        within = np.s_[:, first[0] : end[0], first[1] : end[1]]
+        rows, columns = map(np.arange, first, end)
+        weights = _decay(rows - positions[field, 0], columns - positions[field, 1], steps[field])
+        weighted = (shares[within] * weights).reshape(len(present), weights.size)
+        totals = weighted.sum(axis=1)
+        known = max(totals.sum(), 1e-30)
+        near[field, present] = totals / known
+        crossed = weighted @ forage[within].reshape(weighted.shape).T
+        pairs[field, present[:, None], present] = crossed / known
     return near, pairs
 
 
-def _ladders(
-    distances_m: Sequence[float], sums: Callable[[float], list[tuple[np.ndarray, np.ndarray]]]
-) -> dict[float, Ladder]:
-    ladders = {}
-    for distance_m in dict.fromkeys(distances_m):
-        factors = _FACTORS[(_FACTORS <= 2) | (_FACTORS * distance_m <= _LONGEST_TRIED_M)]
-        rungs = [list(zip(*sums(distance_m * each), strict=True)) for each in factors]
-        near, pairs = (np.stack(each, axis=1) for each in zip(*rungs, strict=True))
-        ladders[distance_m] = Ladder(np.log(factors), near, pairs)
-    return ladders
+def _forage(shares: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """K* S for each class in each cell. `steps` are in foraging distances."""
+    shape = shares.shape[1:]
+    padded = [
+        fft.next_fast_len(side + min(int(reach), side), real=True)
+        for side, reach in zip(shape, _steps_within(_CUTOFF, steps), strict=True)
+    ]
+    rows, columns = (fft.fftfreq(side) * side for side in padded)
+    spectrum = fft.rfft2(shares, padded) * fft.rfft2(_decay(rows, columns, steps))
+    summed = np.maximum(fft.irfft2(spectrum, padded)[:, : shape[0], : shape[1]], 0)
+    return summed / np.maximum(summed.sum(axis=0), 1e-6)
+
+
+def _decay(rows: np.ndarray, columns: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The kernel at these offsets from its centre. `steps` are in foraging distances."""
+    east, north = (np.add.outer(rows * down, columns * across) for down, across in steps.T)
+    apart = np.sqrt(east**2 + north**2)
+    return np.exp(-apart, dtype=np.float32) * (apart <= _CUTOFF)
+
+
+def _steps_within(distance: float, steps: np.ndarray) -> np.ndarray:
+    """How many rows, and columns, a circle reaches from its centre."""
+    return np.ceil(distance * np.linalg.norm(np.linalg.inv(steps), axis=-2)).astype(int)
 
 
 class _Blocks:
     """A map's shares in blocks of cells, read a tile at a time and kept while they are near."""
 
-    def __init__(self, read: ShareReader, grid: Grid, block: np.ndarray) -> None:
-        self.side = np.clip(_TILE_CELLS // block, 1, _TILE_BLOCKS)
+    def __init__(self, read: ShareReader, grid: Grid, block: tuple[int, int]) -> None:
+        self.side = np.clip(TILE_CELLS // np.array(block), 1, _TILE_BLOCKS)
         self._shape = -(-np.array(grid.shape) // block)
         height, width = self.side * block
 
         @lru_cache(_TILES_KEPT)
         def tile(row: int, column: int) -> np.ndarray:
             window = Window(column * width, row * height, width, height)
-            return read(window.intersection(grid.whole), tuple(block))
+            return read(window.intersection(grid.whole), block)
 
         self._tile = tile
 
