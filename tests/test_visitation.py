@@ -196,9 +196,9 @@ def test_interrupted_training_resumes_to_the_same_weights(sites, tmp_path, monke
 
 
 @pytest.mark.parametrize("cell_m", [100, 70])
-def test_a_map_equals_prediction_patch_by_patch(model, tmp_path, cell_m):
+def test_a_map_equals_prediction_patch_by_patch(model, sites, tmp_path, cell_m):
     percent = random_cover(np.random.default_rng(2), (9, 30, 40))
-    percent[:, 3:6, 3:6] = np.nan
+    percent[:, 3:6, 3:6] = np.nan  # and beyond the corners most of a patch is unknown
     cover = ps.CoverMap.open(
         [write_raster(tmp_path / "cover.tif", percent, cell=cell_m, names=COVERS)]
     )
@@ -210,6 +210,8 @@ def test_a_map_equals_prediction_patch_by_patch(model, tmp_path, cell_m):
     )
     expected = model.cnn.predict(patches) + 0 * patches[:, 0, 9, 9]
     np.testing.assert_allclose(np.log(read_raster(path)).ravel(), expected, atol=1e-4)
+    is_unfamiliar = model.predict(patches, sites.covariates.iloc[0 * rows]).unfamiliar
+    np.testing.assert_array_equal(read_raster(path, 4).ravel(), is_unfamiliar + 0 * expected)
 
 
 def test_the_paper_network_maps_window_by_window(paper_cnn):
@@ -239,7 +241,7 @@ def test_localities_equal_a_brute_force_search(seed):
     np.testing.assert_array_equal(ps.find_localities(sites), pd.factorize(expected)[0])
 
 
-def test_stored_trees_andwhiteneding_match_their_definitions():
+def test_stored_trees_and_whitening_match_their_definitions():
     generator = np.random.default_rng(0)
     x, y = generator.normal(size=(60, 4)), generator.normal(size=60)
     forest = ExtraTreesRegressor(5, min_samples_leaf=3, random_state=0).fit(x, y)
@@ -304,11 +306,15 @@ def test_the_cropland_rule_weighs_known_pixels_by_distance(sites):
     assert rule.item() == pytest.approx(100 - 100 / (1 + np.exp(-900 / 450)), rel=1e-5)
 
 
-def test_unknown_cover_is_not_taken_for_none(model):
+def test_unknown_cover_is_not_taken_for_none(model, sites):
     whole = np.ones((1, 9, 19, 19)) * np.array([0, 0, 60, 40, 0, 0, 0, 0, 0])[:, None, None]
     part = whole.copy()
     part[..., :7] = np.nan
     assert model.cnn.predict(part) == pytest.approx(model.cnn.predict(whole), abs=1e-5)
+    by_cover = ps.VisitationModel.fit(replace(sites, covariates=sites.covariates[[]])[:45])
+    pd.testing.assert_frame_equal(by_cover.predict(part), by_cover.predict(whole), rtol=1e-4)
+    partial = replace(sites[:1], patches=np.nan_to_num(part))
+    assert ps.explain_sites(model, partial).attributions.percent.sum() == pytest.approx(100)
     nothing = ps.VisitationModel.pretrained().predict(whole * np.nan)
     assert nothing.visits_per_minute.isna().all() and nothing.unfamiliar.all()
 

@@ -16,7 +16,7 @@ from polliscape.explain.kernels import dealt_networks, effect_by_distance, kerne
 from polliscape.explain.pixels import pixel_table
 from polliscape.io.cover import COVERS
 from polliscape.io.mapped import as_png
-from polliscape.io.sites import Sites
+from polliscape.io.sites import Sites, mean_cover
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -123,7 +123,7 @@ def explain_network(network: Any, sites: Sites, seed: int) -> Explanation:
         {
             "site": np.repeat(names, len(COVERS)),
             "cover": np.tile(COVERS, len(names)),
-            "percent": patches.mean(axis=(2, 3)).ravel(),
+            "percent": mean_cover(patches).ravel(),
             "attribution": shares.sum(axis=(2, 3)).ravel(),
         }
     )

@@ -16,6 +16,7 @@ from polliscape.io.patches import cut_patches, default_pixel_size_m
 from polliscape.io.points import Points
 from polliscape.io.tables import TableSource
 
+LEAST_KNOWN = 0.5  # the share of a patch that a model needs to see
 UNKNOWN_COVER = "land cover unknown for most of the patch"
 
 
@@ -87,6 +88,12 @@ class Sites:
     def is_counted(self) -> np.ndarray:
         """Whether each site has a visit rate."""
         return self.table.reindex(columns=["log_visits"]).log_visits.notna().to_numpy()
+
+    @property
+    def counted_rates(self) -> pd.Series:
+        """Each site's rate as it was seen, so 0 for a count of 0; NaN where it was not counted."""
+        table = self.table.reindex(columns=["count", "effort", "log_visits"])
+        return (table["count"] / table.effort).fillna(np.exp(table.log_visits))
 
     def require_differing_visits(self) -> None:
         """Raise an `InputError` unless a model could learn something from these sites."""
@@ -178,7 +185,7 @@ def read_sites(
     cover = cover if isinstance(cover, CoverMap) else CoverMap.open(cover)
     pixel_size_m = pixel_size_m or default_pixel_size_m(cover)
     patches = cut_patches(cover, counts.points, pixel_size_m, counts.source)
-    kept = np.flatnonzero(_blank_unknown_pixels(patches) <= 0.5)
+    kept = np.flatnonzero(_blank_unknown_pixels(patches) <= 1 - LEAST_KNOWN)
     dropped = dict(counts.dropped)
     if len(kept) < len(patches):
         dropped[UNKNOWN_COVER] = len(patches) - len(kept)
@@ -198,6 +205,12 @@ def read_sites(
         headers=counts.headers,
         cover=cover,
     )
+
+
+def mean_cover(patches: np.ndarray) -> np.ndarray:
+    """Each patch's mean percent over its known pixels, as (site, cover)."""
+    known = np.count_nonzero(patches.max(axis=1), axis=(1, 2)).clip(min=1)
+    return patches.sum(axis=(2, 3)) / known[:, None]
 
 
 def _blank_unknown_pixels(patches: np.ndarray) -> np.ndarray:

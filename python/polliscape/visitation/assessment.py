@@ -9,7 +9,7 @@ import pandas as pd
 from polliscape.errors import InputError
 from polliscape.io.sites import Sites
 from polliscape.visitation.evaluation import HeldOut, pooled
-from polliscape.visitation.localities import MIN_UNITS, group_folds, held_out_units
+from polliscape.visitation.localities import MIN_UNITS, group_folds, held_out_units, studies_of
 from polliscape.visitation.members import ENSEMBLE
 from polliscape.visitation.scores import Skill, score, score_subsets
 from polliscape.visitation.stacking import INNER_FOLDS
@@ -33,6 +33,8 @@ class Assessment:
         From `score` and `score_subsets`.
     predictions
         The observed and predicted log rates, one row a site and shuffle.
+    within_studies
+        The first shuffle's log rates, each less the mean of its study. None with only one study.
     coverage
         The share of held-out rates that the ensemble's 90% intervals held.
     folds, shuffles, localities
@@ -42,6 +44,7 @@ class Assessment:
     scores: pd.DataFrame
     subsets: pd.DataFrame
     predictions: pd.DataFrame
+    within_studies: pd.DataFrame | None
     coverage: float
     folds: int
     shuffles: int
@@ -111,10 +114,13 @@ def assess(
         observed.join(each, how="inner").assign(shuffle=at)
         for at, each in enumerate(shuffles, start=1)
     )
+    first = shuffles[0].join(observed.log_visits)
+    studies = studies_of(sites.table, localities)[first.index]
     return Assessment(
         scores,
         score_subsets(sites.table, shuffles, baselines),
         predictions,
+        first - first.groupby(studies).transform("mean") if np.ptp(studies) else None,
         coverage,
         len(folds) // len(shuffles),
         len(shuffles),

@@ -110,26 +110,24 @@ class Calibration:
         """
         near, in_region = np.zeros(0, int), np.ones(len(cover))
         if positions is not None:
-            centre = positions.mean(axis=0)
-            radius_m = np.linalg.norm(np.ptp(positions, axis=0))
-            from_centre_m = np.linalg.norm(self.positions - centre, axis=1)
-            near = np.flatnonzero(from_centre_m < radius_m + _NEIGHBOURS_END_M)
-            if from_centre_m.min() + radius_m > REGION_M:
+            # Counted fields far outside the box round the places are neighbours of none.
+            low, high = np.transpose([(axis.min(), axis.max()) for axis in positions.T])
+            outside_m = np.linalg.norm(self.positions - self.positions.clip(low, high), axis=1)
+            near = np.flatnonzero(outside_m < _NEIGHBOURS_END_M)
+            if outside_m.min() + np.linalg.norm(high - low) > REGION_M:
                 in_region = self.in_region(positions)
-        # A place's covariance with the counts is its loadings times these.
-        factors = np.vstack([self._shared(self.cover).T, np.eye(len(self.errors))[near]])
-        to_mean, to_variance = factors @ self._precision @ self.errors, factors @ self._precision
-        to_variance = to_variance @ factors.T
-        shared = self._shared(cover)
-        variance, mean = np.einsum("ij,ij->i", shared, shared) + self.within, np.empty(len(cover))
-        step = _CHUNK_VALUES // len(factors)
+        shared = self._shared(cover).T
+        used = np.append(np.arange(len(shared)), len(shared) + near)
+        to_mean, to_variance = self._by_factor[0][used], self._by_factor[1][np.ix_(used, used)]
+        variance, mean = np.einsum("ij,ij->j", shared, shared) + self.within, np.empty(len(cover))
+        step = _CHUNK_VALUES // len(used)
         for part in (slice(start, start + step) for start in range(0, len(cover), step)):
-            loadings = shared[part] * in_region[part, None]
+            loadings = shared[:, part] * in_region[part]
             if positions is not None and len(near):
-                neighbours = self._neighbours(positions[part], self.positions[near])
-                loadings = np.hstack([loadings, neighbours])
-            mean[part] = loadings @ to_mean
-            variance[part] -= np.einsum("ij,ij->i", loadings @ to_variance, loadings)
+                neighbours = self._neighbours(self.positions[near], positions[part])
+                loadings = np.vstack([loadings, neighbours])
+            mean[part] = to_mean @ loadings
+            variance[part] -= np.einsum("ij,ij->j", to_variance @ loadings, loadings)
         margin = self._margin(variance, coverage)
         return np.array([mean, mean - margin, mean + margin])
 
@@ -181,19 +179,36 @@ class Calibration:
         counted = self.positions, self.cover
         return np.linalg.inv(self._covariance(*counted, *counted) + np.diag(noise))
 
-    def _margin(self, variance: np.ndarray, coverage: float) -> np.ndarray:
-        freedom = _PRIOR_COUNTS + len(self.errors)
-        scale = (_PRIOR_COUNTS - 2 + self.errors @ self._precision @ self.errors) / freedom
-        return stdtrit(freedom, (1 + coverage) / 2) * np.sqrt(scale * variance)
+    @cached_property
+    def _by_factor(self) -> tuple[np.ndarray, np.ndarray]:
+        """F K⁻¹ e and F K⁻¹ F', where a place's covariance with the counts is its loadings times F.
 
-    def _covariance(self, *two_sets_of_places: np.ndarray) -> np.ndarray:
-        positions, cover, other_positions, other_cover = two_sets_of_places
-        shared = self._shared(cover) @ self._shared(other_cover).T
-        return shared + self._neighbours(positions, other_positions)
+        Its loadings are its shared terms, and then its covariance with each count as a neighbour.
+        """
+        shared = self._shared(self.cover)
+        weighed = np.vstack([shared.T @ self._precision, self._precision])
+        return weighed @ self.errors, np.hstack([weighed @ shared, weighed])
+
+    @cached_property
+    def _scale(self) -> float:
+        """By how much the counts rescale every variance."""
+        misfit = self.errors @ self._precision @ self.errors
+        return (_PRIOR_COUNTS - 2 + misfit) / (_PRIOR_COUNTS + len(self.errors))
+
+    def _margin(self, variance: np.ndarray, coverage: float) -> np.ndarray:
+        quantile = stdtrit(_PRIOR_COUNTS + len(self.errors), (1 + coverage) / 2)
+        return quantile * np.sqrt(self._scale * variance)
+
+    def _covariance(
+        self, positions: np.ndarray, cover: np.ndarray, others: np.ndarray, their_cover: np.ndarray
+    ) -> np.ndarray:
+        shared = self._shared(cover) @ self._shared(their_cover).T
+        return shared + self._neighbours(positions, others)
 
     def _shared(self, cover: np.ndarray) -> np.ndarray:
+        """Each place's loading on the region's level and on each cover, as (place, term)."""
         level = np.full(len(cover), np.sqrt(self.between if self.same_unit else _UNKNOWN_LEVEL))
-        return np.column_stack([level, cover * np.sqrt(self.within * _COVER_SHARE)])
+        return np.vstack([level, cover.T * np.sqrt(self.within * _COVER_SHARE)]).T
 
     def _neighbours(self, positions: np.ndarray, others: np.ndarray) -> np.ndarray:
         return self.within * _NEIGHBOUR_SHARE * np.exp(cdist(positions, others) / -NEIGHBOUR_M)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from polliscape.errors import InputError
 from polliscape.io.cover import COVERS, PATCH_PIXELS
+from polliscape.io.sites import mean_cover
 
 MAX_LEVELS = 200
 _QUANTILES = np.linspace(0, 1, 101)
@@ -35,11 +36,6 @@ class Encoder:
             name: sorted(known[name].dropna().astype("str").unique())
             for name in known.columns.difference(numbers.columns, sort=False)
         }
-        for name, found in levels.items():
-            if len(found) > MAX_LEVELS:
-                raise InputError(
-                    f"'{name}' has {len(found)} categories; the limit is {MAX_LEVELS}."
-                )
         return cls(
             {name: np.nanquantile(values, _QUANTILES) for name, values in numbers.items()},
             {name: [values.mean(), values.std(ddof=0) or 1.0] for name, values in numbers.items()},
@@ -54,12 +50,10 @@ class Encoder:
             values = covariates[name].to_numpy(float, na_value=np.nan)
             mean, sd = self.moments[name]
             # Interpolating from both ends gives tied values the middle of their ranks.
-            rank = np.interp(values, quantiles, _QUANTILES) - np.interp(
-                -values, -quantiles[::-1], _QUANTILES
-            )
-            columns.append(
-                np.nan_to_num(rank * 3**0.5 if self.ranks else (values - mean) / sd)[:, None]
-            )
+            below = np.interp(values, quantiles, _QUANTILES)
+            above = np.interp(-values, -quantiles[::-1], _QUANTILES)
+            scaled = (below - above) * 3**0.5 if self.ranks else (values - mean) / sd  # SD 1
+            columns.append(np.nan_to_num(scaled)[:, None])
         for name, levels in self.levels.items():
             codes = pd.Index(levels).get_indexer(covariates[name].astype("str"))
             columns.append(
@@ -87,10 +81,25 @@ class Encoder:
         return f"{name}: {unit or 'a number'} (from {low:.4g} to {high:.4g} in training)"
 
 
-def cover_summary(patches: np.ndarray) -> pd.DataFrame:
-    """Each cover's mean percent over the whole patch, and over the 5 x 5 pixels round the site."""
-    near = slice(PATCH_PIXELS // 2 - 2, PATCH_PIXELS // 2 + 3)
-    means = np.hstack([patches.mean(axis=(2, 3)), patches[:, :, near, near].mean(axis=(2, 3))])
+def refuse_many_levels(covariates: pd.DataFrame) -> None:
+    """Raise an `InputError` if a category has more than `MAX_LEVELS` levels."""
+    for name, levels in covariates.select_dtypes(exclude=["number", "bool"]).nunique().items():
+        if levels > MAX_LEVELS:
+            raise InputError(f"'{name}' has {levels:,} categories; the limit is {MAX_LEVELS}.")
+
+
+def cover_summary(patches: np.ndarray, fills_unknown: bool) -> pd.DataFrame:
+    """Each cover's mean percent over the whole patch, and over the 5 x 5 pixels round the site.
+
+    With `fills_unknown`, an unknown pixel takes the mean of its patch's known ones. Otherwise it
+    counts as no cover, as the paper's network and those of version-1 files were taught.
+    """
+    middle = slice(PATCH_PIXELS // 2 - 2, PATCH_PIXELS // 2 + 3)
+    filling, parts = mean_cover(patches) if fills_unknown else 0, []
+    for pixels in (patches, patches[:, :, middle, middle]):
+        unknown = (pixels.max(axis=1) == 0).mean(axis=(1, 2), dtype=np.float32)
+        parts.append(pixels.mean(axis=(2, 3)) + unknown[:, None] * filling)
+    means = np.hstack(parts)
     return pd.DataFrame(
         means, columns=[f"{cover} {part}" for part in ("in patch", "near") for cover in COVERS]
     )

@@ -14,23 +14,13 @@ from scipy.special import ndtri
 from polliscape.errors import InputError, in_words, warn
 from polliscape.io.counts import Effort
 from polliscape.io.cover import PATCH_PIXELS
-from polliscape.io.sites import Sites, read_sites
+from polliscape.io.sites import LEAST_KNOWN, Sites, mean_cover, read_sites
 from polliscape.io.tables import TableSource
 from polliscape.visitation.calibration import NEARBY_WEIGHTS, Calibration
 from polliscape.visitation.fitted_cnn import OnEpoch, checked_patches
-from polliscape.visitation.localities import (
-    Layout,
-    find_localities,
-    positions_m,
-)
-from polliscape.visitation.members import (
-    CNN,
-    ENSEMBLE,
-    Examples,
-    Members,
-    covariates_or_cover,
-    mean_cover,
-)
+from polliscape.visitation.kernels import KernelNetwork
+from polliscape.visitation.localities import Layout, find_localities, positions_m
+from polliscape.visitation.members import CNN, ENSEMBLE, Examples, Members, covariates_or_cover
 from polliscape.visitation.regressors import Blend
 from polliscape.visitation.rings import ring_shares
 from polliscape.visitation.scores import Skill, score
@@ -206,9 +196,10 @@ class VisitationModel:
     ) -> pd.DataFrame:
         """The log rate by each member and by their ensemble, before any calibration."""
         patches = checked_patches(patches)
+        network, own = self.members.cnn.network, self._own(covariates, len(patches))
         each, inputs = self.members.predict(
-            self.members.cnn.network.prepare(patches),
-            covariates_or_cover(patches, self._own(covariates, len(patches))),
+            network.prepare(patches),
+            covariates_or_cover(patches, own, fills_unknown=isinstance(network, KernelNetwork)),
         )
         return each.assign(**{ENSEMBLE: self.stacker.predict(inputs)})
 
@@ -223,8 +214,7 @@ class VisitationModel:
         pandas.DataFrame
             The median `visits_per_minute` (or `visits_per_m2`), `low_90` and `high_90`, and whether
             the site is `unfamiliar`: unlike the training sites, or with a blank covariate or
-            mostly unknown cover.
-            ``attrs["skill"]`` has the model's held-out skill.
+            mostly unknown cover. ``attrs["skill"]`` has the model's held-out skill.
         """
         return self._predict(checked_patches(patches), covariates, None)
 
@@ -288,10 +278,13 @@ class VisitationModel:
         """The rate and the ends of its 90% interval, from a `member`'s uncalibrated log rate."""
         return np.exp([log_visits + margin for margin in (0, *self.margins[member])])
 
-    def unfamiliar_cover(self, mean_percent: np.ndarray) -> np.ndarray:
-        """Whether any cover (the last axis) has a share well outside those seen in training."""
+    def unfamiliar_cover(self, mean_percent: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Whether a patch has a share of some cover well outside those seen, or is mostly unknown.
+
+        `mean_percent` has the covers as its last axis. `known` is a share of each patch's pixels.
+        """
         low, high = self.cover_ranges + np.array([[-1], [1]]) * _COVER_MARGIN_PERCENT
-        return ((mean_percent < low) | (mean_percent > high)).any(axis=-1)
+        return ((mean_percent < low) | (mean_percent > high)).any(axis=-1) | (known < LEAST_KNOWN)
 
     def save(self, path: str | Path) -> None:
         """Write the model to `path` as safetensors."""
@@ -355,7 +348,7 @@ class VisitationModel:
             rate, low, high = self.with_interval(log_visits, ENSEMBLE)
         known = (patches.max(axis=1) > 0).mean(axis=(1, 2))
         rate, low, high = np.where(known > 0, [rate, low, high], np.nan)
-        unfamiliar = self.unfamiliar_cover(mean_cover(patches)) | (known < 0.5)
+        unfamiliar = self.unfamiliar_cover(mean_cover(patches), known)
         if self.covariates and self.members.encoder:
             unfamiliar |= self.members.encoder.unfamiliar(self._own(covariates, len(patches)))
         columns = {"low_90": low, "high_90": high, "unfamiliar": unfamiliar}
@@ -375,6 +368,10 @@ class VisitationModel:
             raise InputError(
                 "The model needs the covariates below, which model.read_sites() reads from a "
                 f"table:{''.join(absent)}"
+            )
+        if len(covariates) != count:
+            raise InputError(
+                f"Expected covariates for {count:,} patches, found {len(covariates):,}."
             )
         return covariates[list(self.covariates)]
 

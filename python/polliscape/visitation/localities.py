@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array, csc_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -185,7 +185,7 @@ def comparable(groups: np.ndarray) -> np.ndarray:
 
 def group_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The sum of the rows of `values` in each group, for groups numbered from 0."""
-    members = coo_array((np.ones(len(codes)), (codes, np.arange(len(codes))))).tocsr()
+    members = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
     return members @ values
 
 

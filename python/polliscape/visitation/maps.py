@@ -64,7 +64,8 @@ def map_visitation(
 def _tile(
     model: VisitationModel, cover: CoverMap, grid: Grid, tile: Window
 ) -> Iterator[tuple[str, np.ndarray]]:
-    region, halo = grid.grown(tile, (HALF_WIDTH, HALF_WIDTH)), HALF_WIDTH
+    halo = HALF_WIDTH
+    region = grid.grown(tile, (halo, halo))
     padded = Window(
         tile.col_off - halo, tile.row_off - halo, tile.width + 2 * halo, tile.height + 2 * halo
     )
@@ -79,7 +80,7 @@ def _tile(
         rates = np.exp(log_visits + _shifts(model, windows, grid, tile))
     else:
         rates = model.with_interval(log_visits, CNN)
-    unfamiliar = model.unfamiliar_cover(np.moveaxis(windows.means, 0, -1))
+    unfamiliar = model.unfamiliar_cover(np.moveaxis(windows.means, 0, -1), windows.known)
     yield "visitation", np.where(known, [*rates, unfamiliar], np.nan)
 
 
@@ -87,24 +88,23 @@ def _shifts(model: VisitationModel, windows: Windows, grid: Grid, tile: Window) 
     """The calibration's shifts of the log rate and its interval's ends, as (3, row, column)."""
     nearby = windows.weighed(as_kernels(NEARBY_WEIGHTS)[None], summed=False)
     nearby -= (model.members.cnn.network.mean_cover / 100)[:, None, None]
-    nearby = np.moveaxis(nearby, 0, -1)
     shifts = np.empty((3, tile.height, tile.width))
     for top, left in product(*(range(0, side, _BLOCK_SIDE) for side in shifts.shape[1:])):
         block = np.s_[top : top + _BLOCK_SIDE, left : left + _BLOCK_SIDE]
-        height, width = nearby[block].shape[:2]
+        height, width = nearby[:, *block].shape[1:]
         window = Window(tile.col_off + left, tile.row_off + top, width, height)
-        positions = _positions(grid, window).reshape(-1, 3)
-        cover = nearby[block].reshape(len(positions), -1)
+        positions = _positions(grid, window).reshape(3, -1).T
+        cover = nearby[:, *block].reshape(len(nearby), -1).T
         values = model.calibrations[CNN].shifts(positions, cover, COVERAGE)
         shifts[:, *block] = values.reshape(3, height, width)
     return shifts
 
 
 def _positions(grid: Grid, window: Window) -> np.ndarray:
-    """The cells' places on the globe, interpolated between those of the window's corners."""
+    """The cells' places on the globe, as (3, row, column), from those of the window's corners."""
     rows = window.row_off + np.array([0, 0, 1, 1]) * window.height
     columns = window.col_off + np.array([0, 1, 0, 1]) * window.width
     corners = positions_m(*transform_points(*grid.coordinates(rows, columns), grid.crs, WGS84))
     down, across = ((np.arange(side) + 0.5) / side for side in (window.height, window.width))
-    top, bottom = (corners[at] + across[:, None] * (corners[at + 1] - corners[at]) for at in (0, 2))
-    return top + down[:, None, None] * (bottom - top)
+    top, bottom = (corners[at : at + 2].T @ [1 - across, across] for at in (0, 2))
+    return top[:, None] + down[:, None] * (bottom - top)[:, None]

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from polliscape.errors import InputError
-from polliscape.io.sites import Sites
-from polliscape.visitation.covariates import Encoder, cover_summary
+from polliscape.io.sites import Sites, mean_cover
+from polliscape.visitation.covariates import Encoder, cover_summary, refuse_many_levels
 from polliscape.visitation.fitted_cnn import FittedCNN, OnEpoch
 from polliscape.visitation.localities import Layout, group_weights, studies_of
 from polliscape.visitation.regressors import Ridge, Trees
@@ -48,12 +48,15 @@ class Examples:
     def of(cls, sites: Sites, localities: np.ndarray, cnn: VisitationCNN) -> Self:
         """`sites` in these `localities`, prepared for `cnn`."""
         sites.require_differing_visits()
+        refuse_many_levels(sites.covariates)
         if len(localities) != len(sites):
             raise InputError(f"Expected {len(sites)} localities, found {len(localities)}.")
         return cls(
             sites.table.assign(locality=np.asarray(localities)),
             cnn.prepare(sites.patches),
-            covariates_or_cover(sites.patches, sites.covariates),
+            covariates_or_cover(
+                sites.patches, sites.covariates, fills_unknown=cnn.preset != "paper"
+            ),
             mean_cover(sites.patches),
         )
 
@@ -166,12 +169,8 @@ class Members:
         )
 
 
-def covariates_or_cover(patches: np.ndarray, covariates: pd.DataFrame) -> pd.DataFrame:
-    """With no covariates, the ridge and the trees learn from summaries of the cover."""
-    return covariates if len(covariates.columns) else cover_summary(patches)
-
-
-def mean_cover(patches: np.ndarray) -> np.ndarray:
-    """Each patch's mean percent over its known pixels, as (site, cover)."""
-    known = np.count_nonzero(patches.max(axis=1), axis=(1, 2)).clip(min=1)
-    return patches.sum(axis=(2, 3)) / known[:, None]
+def covariates_or_cover(
+    patches: np.ndarray, covariates: pd.DataFrame, *, fills_unknown: bool
+) -> pd.DataFrame:
+    """With no covariates, the ridge and the trees learn from `covariates.cover_summary`."""
+    return covariates if len(covariates.columns) else cover_summary(patches, fills_unknown)

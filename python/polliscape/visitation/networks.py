@@ -1,8 +1,4 @@
-"""The networks that need torch. Each takes (site, cover, row, column) in percent.
-
-`prepare` has no weights, `maps` ends at the last convolution before its activation, and `head`
-turns those maps into one number a site.
-"""
+"""The networks that need torch. Each takes (site, cover, row, column) in percent."""
 
 from itertools import pairwise
 
@@ -21,15 +17,19 @@ class Network(nn.Module):
     last_convolution: nn.Conv2d
 
     def prepare(self, patches: Tensor) -> Tensor:
+        """The first layer's input, which takes no weights to make."""
         return patches
 
     def maps(self, prepared: Tensor) -> Tensor:
+        """The last convolution's maps, before its activation."""
         raise NotImplementedError
 
     def head(self, maps: Tensor) -> Tensor:
+        """Each site's log rate."""
         raise NotImplementedError
 
     def first_maps(self, prepared: Tensor) -> Tensor:
+        """The first convolution's maps."""
         return self.maps(prepared)
 
     def forward(self, patches: Tensor) -> Tensor:
@@ -94,12 +94,9 @@ class RingNetwork(Network):
     def maps(self, prepared: Tensor) -> Tensor:
         return self.last_convolution(prepared)
 
-    def signal(self, maps: Tensor) -> Tensor:
-        pooled = self.rings.flatten(1) @ torch.relu(maps).flatten(2).transpose(1, 2)
-        return (pooled * self.ring_weights).sum((1, 2))
-
     def head(self, maps: Tensor) -> Tensor:
-        return self.offset + self.spread * self.signal(maps)
+        pooled = self.rings.flatten(1) @ torch.relu(maps).flatten(2).transpose(1, 2)
+        return self.offset + self.spread * (pooled * self.ring_weights).sum((1, 2))
 
     def slide(self, cover: Tensor) -> Tensor:
         """The prediction for every whole patch in (cover, row, column)."""

@@ -87,11 +87,8 @@ def stack(
         # For the CNN, the ridge, the trees and the level trees.
         # Covariates add to what the cover says; summaries of the cover only repeat it.
         usual = np.array([1, 0.25, 0.5, 1] if has_covariates else [0.75, 0.1, 0.15, 0.5])
-        departures, studies, localities = (
-            inputs - levels[:, None],
-            examples.studies,
-            examples.localities,
-        )
+        departures = inputs - levels[:, None]
+        studies, localities = examples.studies, examples.localities
 
         def shares(rows: np.ndarray | slice) -> np.ndarray:
             target = (y - levels)[rows]

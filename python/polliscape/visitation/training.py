@@ -12,7 +12,7 @@ from torch import Tensor
 from polliscape.visitation.networks import Network, PaperNetwork
 
 CHECKPOINT_EVERY_S = 5.0
-_PAPER_CHUNK_SITES = 32
+_CHUNK_SITES = 32
 
 
 @dataclass(frozen=True)
@@ -25,31 +25,19 @@ class Schedule:
 
 
 def train_paper(network: PaperNetwork, patches: Tensor, y: Tensor, schedule: Schedule) -> None:
-    """Full-batch MSE over four rotations, with an added L2 penalty, by AdamW."""
+    """Train in place by AdamW, on `patches` of percent cover and log rates `y`.
 
-    def backward() -> None:
-        for turns in range(4):
-            for x, target in zip(*(t.split(_PAPER_CHUNK_SITES) for t in (patches, y)), strict=True):
-                errors = network(torch.rot90(x, turns, (2, 3))) - target
-                (errors.square().sum() / (4 * len(y))).backward()
-        (0.01 * torch.stack([p.square().sum() for p in network.parameters()]).sum()).backward()
+    Each epoch is one step on the loss
 
+        the mean over sites and four rotations of (prediction - y)²  +  0.01 sum(weights²)
+    """
     optimizer = torch.optim.AdamW(network.parameters(), lr=0.001, weight_decay=0.0001)
-    _run(network, optimizer, backward, schedule)
-
-
-def _run(
-    network: Network,
-    optimizer: torch.optim.Optimizer,
-    backward: Callable[[], None],
-    schedule: Schedule,
-) -> None:
     path = schedule.checkpoint
     done = _resume(path, network, optimizer) if path and path.exists() else 0
     saved_at = time.monotonic()
     for epoch in range(done + 1, schedule.epochs + 1):
         optimizer.zero_grad()
-        backward()
+        _add_gradients(network, patches, y)
         optimizer.step()
         is_due = time.monotonic() - saved_at >= CHECKPOINT_EVERY_S
         if path and (is_due or (epoch == schedule.epochs and path.exists())):
@@ -57,6 +45,14 @@ def _run(
             saved_at = time.monotonic()
         if schedule.on_epoch:
             schedule.on_epoch(epoch, schedule.epochs)
+
+
+def _add_gradients(network: Network, patches: Tensor, y: Tensor) -> None:
+    for turns in range(4):
+        for x, target in zip(patches.split(_CHUNK_SITES), y.split(_CHUNK_SITES), strict=True):
+            errors = network(torch.rot90(x, turns, (2, 3))) - target
+            (errors.square().sum() / (4 * len(y))).backward()
+    (0.01 * torch.stack([each.square().sum() for each in network.parameters()]).sum()).backward()
 
 
 def _save(path: Path, network: Network, optimizer: torch.optim.Optimizer, epoch: int) -> None:

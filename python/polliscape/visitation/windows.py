@@ -6,8 +6,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from polliscape.io.cover import PATCH_PIXELS
-
-_HALO = PATCH_PIXELS // 2
+from polliscape.visitation.rings import HALF_WIDTH
 
 
 class Windows:
@@ -25,15 +24,14 @@ class Windows:
         self._is_unknown = self.cover.max(axis=0) <= 0
 
     @cached_property
+    def known(self) -> np.ndarray:
+        """The share of each patch's pixels that is known, as (row, column)."""
+        return _patch_means((~self._is_unknown).astype(np.float32))
+
+    @cached_property
     def means(self) -> np.ndarray:
         """Each cover's mean over the known pixels of each patch, as (cover, row, column)."""
-
-        def mean(layers: np.ndarray) -> np.ndarray:
-            across = ndimage.uniform_filter1d(layers, PATCH_PIXELS, axis=-1)[..., _HALO:-_HALO]
-            return ndimage.uniform_filter1d(across, PATCH_PIXELS, axis=-2)[..., _HALO:-_HALO, :]
-
-        known = mean((~self._is_unknown).astype(np.float32))
-        return mean(self.cover) / known.clip(min=0.5 / PATCH_PIXELS**2)
+        return _patch_means(self.cover) / self.known.clip(min=0.5 / PATCH_PIXELS**2)
 
     def weighed(self, kernels: np.ndarray, *, summed: bool) -> np.ndarray:
         """Each patch times `kernels`, with unknown pixels filled as `rings.filled` does.
@@ -60,5 +58,11 @@ class Windows:
         return fft.rfft2(self.cover, self._size)
 
     def _restored(self, spectrum: np.ndarray) -> np.ndarray:
-        height, width = self.cover.shape[1:]
-        return fft.irfft2(spectrum, self._size)[..., 2 * _HALO : height, 2 * _HALO : width]
+        first, (height, width) = PATCH_PIXELS - 1, self.cover.shape[1:]
+        return fft.irfft2(spectrum, self._size)[..., first:height, first:width]
+
+
+def _patch_means(layers: np.ndarray) -> np.ndarray:
+    whole = slice(HALF_WIDTH, -HALF_WIDTH)
+    across = ndimage.uniform_filter1d(layers, PATCH_PIXELS, axis=-1)[..., whole]
+    return ndimage.uniform_filter1d(across, PATCH_PIXELS, axis=-2)[..., whole, :]
