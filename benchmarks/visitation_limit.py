@@ -1,41 +1,75 @@
-"""The time and peak memory of training on the most sites that we take, and of a small prediction.
+"""The time and peak memory of each command on the most field counts that it takes.
 
-Usage: python benchmarks/visitation_limit.py [SITES]    (50,000 by default, in 2 folds)
+Usage: python benchmarks/visitation_limit.py [JOB ...]    (by default all; the counts are simulated)
 """
 
+import contextlib
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from measure import process, scratch, show
 
+from polliscape.datasets.parameters import score_tables
 from polliscape.datasets.simulated import SimulatedLandscape
+from polliscape.io.counts import MAX_ROWS, MAX_SITES
 from polliscape.io.cover import COVERS
+from polliscape.io.geotiff import write_geotiff
+from polliscape.plan.calibration_fields import (
+    MAX_FIELDS,
+    MAX_FIELDS_TIMES_GUILDS,
+    MAX_FITTED_CLASSES,
+)
+from polliscape.visitation.calibration import MAX_COUNTED
+from polliscape.visitation.covariates import MAX_LEVELS
+
+# Each job's command, its fields, and the rows of each field.
+JOBS = {
+    "predict": ("predict", 5, 1),
+    "train": ("train --covariate warmth --folds 2", MAX_SITES, MAX_ROWS // MAX_SITES),
+    "categories": ("train --category variety --folds 2", 10 * MAX_LEVELS, 1),
+    "calibrate-model": ("calibrate --model pretrained --map", MAX_COUNTED, 1),
+    "calibrate-scores": ("calibrate --scores scores", MAX_FIELDS, 1),
+}
 
 
-def simulated_sites(landscape: SimulatedLandscape, count: int) -> pd.DataFrame:
+def simulated_counts(landscape: SimulatedLandscape, fields: int, repeats: int) -> pd.DataFrame:
     """Counts all over the middle of the island, which makes them one region."""
     generator = np.random.default_rng(0)
-    rows, columns = generator.uniform(200, 760, count), generator.uniform(250, 950, count)
+    rows, columns = generator.uniform(200, 760, fields), generator.uniform(250, 950, fields)
     x, y = landscape.cover_grid.coordinates(rows, columns)
     grass = landscape.cover[COVERS.index("Grass"), rows.astype(int), columns.astype(int)]
-    warmth = generator.normal(size=count)
-    visits = generator.poisson(np.exp(1 + grass / 100 + 0.3 * warmth))
-    return pd.DataFrame({"x": x, "y": y, "warmth": warmth, "visits": visits, "minutes": 10})
+    warmth = generator.normal(size=fields)
+    sites = pd.DataFrame({"site": range(fields), "x": x, "y": y, "warmth": warmth, "minutes": 10})
+    sites["variety"] = sites.site % MAX_LEVELS
+    visits = generator.poisson(np.exp(1 + grass / 100 + 0.3 * warmth).repeat(repeats))
+    return sites.loc[sites.index.repeat(repeats)].assign(visits=visits)
+
+
+def write_classes(landscape: SimulatedLandscape) -> None:
+    """The dearest scores to fit: every class near every field, and a distance for each guild."""
+    scores, grid = score_tables("cdl"), landscape.cover_grid
+    codes = scores.biophysical.query(
+        "0 < lucode < 200 and floral_resources_summer_index > 0"
+    ).lucode
+    classes = np.random.default_rng(0).choice(codes[:MAX_FITTED_CLASSES], grid.shape)
+    write_geotiff(Path("classes.tif"), {"class": classes}, grid)
+    scores.guilds["alpha"] = np.geomspace(200, 1600, MAX_FIELDS_TIMES_GUILDS // MAX_FIELDS)
+    scores.save("scores")
 
 
 if __name__ == "__main__":
-    count, rows = int(sys.argv[1]) if len(sys.argv) > 1 else 50_000, []
-    with scratch() as folder:
+    results = []
+    with scratch() as folder, contextlib.chdir(folder):
         (landscape := SimulatedLandscape()).write(folder)
-        sites = simulated_sites(landscape, count)
-        common = "--cover", folder / "cover.tif", "--crs", landscape.cover_grid.crs.to_string()
-        for command, table, options in (
-            ("predict", sites[:5], ()),
-            ("train", sites, ("--covariate", "warmth", "--folds", 2)),
-        ):
-            table.to_csv(file := folder / f"{command}.csv")
-            options += ("--sites", file, "--out", folder / command)
-            time_s, peak_mb = process("polliscape", command, *common, *options)
-            rows.append({"command": command, "sites": len(table), "s": time_s, "peak_mb": peak_mb})
-    show("Whole commands", rows)
+        write_classes(landscape)
+        for job in sys.argv[1:] or JOBS:
+            command, fields, repeats = JOBS[job]
+            simulated_counts(landscape, fields, repeats).to_csv("sites.csv")
+            cover = "classes.tif" if job == "calibrate-scores" else "cover.tif"
+            inputs = f"--cover {cover} --sites sites.csv --crs {landscape.cover_grid.crs}"
+            time_s, peak_mb = process("polliscape", *f"{command} {inputs} --out {job}".split())
+            sizes = {"job": job, "fields": fields, "rows": fields * repeats}
+            results.append(sizes | {"s": time_s, "peak_mb": peak_mb})
+    show("Whole commands", results)
