@@ -134,7 +134,7 @@ def test_a_saved_model_is_explained_with_what_is_known_of_its_skill(study, tmp_p
     SimulatedLandscape().sites()[:5].assign(heat=0, **{"soil type": "clay"}).to_csv(
         tmp_path / "s.csv"
     )
-    file, expected = study / "visitation/model.safetensors", "the model had a field score of 0."
+    file, expected = study / "visitation/model.safetensors", "with a field score of 0."
     if model == "version 1":
         file, expected = ROOT / "tests/stored/visitation-1.safetensors", "cannot be tested"
     settings = {

@@ -32,7 +32,11 @@ _MEASURES = {
     "moss": "cover of moss, in percent",
     "shrub": "cover of shrubs, in percent",
 }
-_MANAGEMENT = "management, as 0 conventional, 1 integrated, 2 unmanaged or 3 organic"
+_OTHERS = {
+    "management": "management, as 0 conventional, 1 integrated, 2 unmanaged or 3 organic",
+    "crop": "the crop's genus",
+    "sampling": "the method of counting",
+}
 CREDIT = (
     "Learnt from CropPol (Allen-Perkins et al. 2022) and Copernicus Global Land Cover (Buchhorn et "
     "al. 2020), as compiled by Allen-Perkins et al. 2024."
@@ -103,7 +107,7 @@ def load_croppol(*, paper: bool = False) -> Sites:
         patches,
         PAPER_PIXEL_SIZE_M,
         dropped,
-        covariate_units=_MEASURES | {"management": _MANAGEMENT},
+        covariate_units=_MEASURES | _OTHERS,
     )
 
 

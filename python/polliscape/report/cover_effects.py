@@ -19,6 +19,7 @@ from polliscape.visitation.search import RESAMPLES, SHUFFLES, SIGNIFICANCE
 
 if TYPE_CHECKING:
     from polliscape.visitation.ensemble import VisitationModel
+    from polliscape.visitation.scores import Skill
 
 TITLE = "Which covers raise or lower visits, and within what distance?"
 NOTHING = "No cover has an effect on visits that stands out from shuffled counts."
@@ -34,9 +35,9 @@ def findings(effects: pd.DataFrame, pixel_size_m: float) -> list[str]:
         sign = 1 if row.change_percent > 0 else -1
         low, high = sorted([sign * row.change_percent_low, sign * row.change_percent_high])
         sentence = (
-            f"{_name(row.cover).capitalize()} {verb} visits: 10 more points of it {_where(row)}"
-            f" go with {sign * row.change_percent:.0f}% {more} (95% interval {low:z.0f}% to"
-            f" {high:z.0f}%). {_reach(row, pixel_size_m)}"
+            f"{_name(row.cover).capitalize()} {verb} visits: 10 more percentage points of it"
+            f" {_where(row)} go with {sign * row.change_percent:.0f}% {more} visits (95% interval"
+            f" {low:z.0f}% to {high:z.0f}%). {_reach(row, pixel_size_m)}"
         )
         if pd.notna(row.rival):
             sentence += f" Less {_name(row.rival)} would explain this nearly as well."
@@ -60,17 +61,16 @@ def effects_section(
     section.findings += findings(table, model.pixel_size_m)
     if with_skill:
         section.findings.append(f"{visits.skill_sentence(skill)} {model.credit}".strip())
-    section.verdict = _verdict(table, tested.sites, bool(skill and skill.ranks_fields))
+    section.verdict = _verdict(table, tested.sites, skill)
     section.methods.append(
         f"To find which covers matter, the network was retrained at {tested.sites:,} sites with"
         f" covers added one at a time, each with the most probable of {len(SHAPES)} kernels"
-        " (fading with distance, even within a radius, or a band). A cover was"
-        " kept if its Bayes factor beat"
-        f" that of the best cover in {1 - SIGNIFICANCE:.0%} of {SHUFFLES} shuffles of the residuals"
-        " within studies, after averaging sites in one 250 m cell and dividing its deviance by the"
-        " design effect of neighbouring sites. Intervals came"
-        f" from retraining on {RESAMPLES} Bayesian bootstrap resamples of {tested.units}"
-        " localities, blocks or fields. Covariates were not held fixed."
+        " (fading with distance, even within a radius, or a band). A cover was kept if its Bayes"
+        f" factor beat that of the best cover in {1 - SIGNIFICANCE:.0%} of {SHUFFLES} shuffles of"
+        " the residuals within studies, after averaging sites in one 250 m cell and dividing its"
+        " deviance by the design effect of neighbouring sites. Intervals came from retraining on"
+        f" {RESAMPLES} Bayesian bootstrap resamples of {tested.units} groups of neighbouring sites."
+        " Covariates were not held fixed."
     )
     if table.empty:
         return section
@@ -81,11 +81,14 @@ def effects_section(
         draw_effects(page.panels[0], table)
         if has_found:
             draw_distances(page.panels[1], effect_by_distance(tested.kernels(), model.pixel_size_m))
-    caption = "Each cover's effect. Grey bars are the effects that cannot be ruled out."
+    caption = (
+        "Each cover's effect, with its 95% interval. A grey bar is a cover with no clear effect,"
+        " and spans the effects that cannot be ruled out."
+    )
     if has_found:
         caption += (
-            " Beside it, how an effect builds up with distance: a line rises or falls where the"
-            " cover counts. Each faint line is a network retrained on a resample."
+            " On the right, how an effect builds up as the cover is added further out: a line is"
+            " steep where the cover counts. Each faint line is from one resample of the sites."
         )
     section.add(
         Picture(page.path, caption),
@@ -99,15 +102,16 @@ def effects_section(
     return section
 
 
-def _verdict(table: pd.DataFrame, sites: int, ranks_fields: bool) -> Verdict:
+def _verdict(table: pd.DataFrame, sites: int, skill: Skill | None) -> Verdict:
     if not table.found.any():
         return Verdict(
             "none", f"{sites:,} sites show no effect, which does not mean that there is none."
         )
     caveat = "These are associations among the fields of each study, and not experiments."
-    if ranks_fields:
-        return Verdict("moderate", f"Land cover also ranks held-out fields. {caveat}")
-    return Verdict("weak", f"Land cover does not clearly rank held-out fields. {caveat}")
+    found = "What was found stands out from shuffled counts"
+    if visits.ranking_trust(skill) in ("strong", "moderate"):
+        return Verdict("moderate", f"{found}, and land cover ranks new fields too. {caveat}")
+    return Verdict("weak", f"{found}, but land cover is a poor guide to any one field. {caveat}")
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
@@ -117,8 +121,8 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
         change = f"{row.change_percent:+.0f}% ({interval})"
         rows.append(
             {
-                "Cover": _name(row.cover).capitalize(),
-                "Change in visits": change if row.found else f"None shown ({interval})",
+                "Cover": row.cover,
+                "Change in visits": change if row.found else f"No clear effect ({interval})",
                 "Where": _where(row) if row.found else "",
                 "p": f"{row.p_value:.3f}",
             }
@@ -139,17 +143,20 @@ def _where(row: Any) -> str:
 
 
 def _reach(row: Any, pixel_size_m: float) -> str:
-    def between(low: float, high: float) -> str:
-        return f"{low:,.0f} m" if low == high else f"{low:,.0f} to {high:,.0f} m"
+    def about(low: float, high: float) -> str:
+        return f"at {low:,.0f} m" if low == high else f"between {low:,.0f} and {high:,.0f} m"
 
-    shapes = {
-        "fading": "Its effect fades with distance, and reaches",
-        "even": "Its effect is even with distance, and reaches",
-        "band": f"Its effect starts at {between(row.start_m_low, row.start_m_high)}, and reaches",
-    }
-    text = f"{shapes[row.pattern]} {between(row.reach_m_low, row.reach_m_high)} (95% interval)"
+    opening = {
+        "fading": "The effect fades with distance, and",
+        "even": "The effect",
+        "band": f"The effect starts {about(row.start_m_low, row.start_m_high)}, and",
+    }[row.pattern]
+    text = f"{opening} ends {about(row.reach_m_low, row.reach_m_high)} (95% interval)."
     if row.reach_m_high >= round(pixel_size_m * PATCH_PIXELS / 2, -1):
-        text += ", or beyond the land that the model sees"
+        text = (
+            f"{opening} reaches at least {row.reach_m_low:,.0f} m; the model sees no further than"
+            f" {row.reach_m_high:,.0f} m."
+        )
     if row.pattern != "band" and row.start_m_high > 0:
-        text += f". Some resamples have it start only at {row.start_m_high:,.0f} m"
-    return f"{text}."
+        text += f" It is less sure that the cover within {row.start_m_high:,.0f} m counts."
+    return text

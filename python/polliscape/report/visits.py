@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from decimal import Decimal
+from typing import TYPE_CHECKING, Literal
 
+import pandas as pd
+
+from polliscape.errors import in_words
+from polliscape.io.cover import COVERS, PATCH_PIXELS
 from polliscape.report.section import Verdict
 
 if TYPE_CHECKING:
@@ -11,16 +16,44 @@ if TYPE_CHECKING:
 
 RATES = {"minute": "visits a minute", "m2": "visits a square metre"}
 FIELD_SCORE = (
-    "the rank correlation between predicted and counted visits among the fields of one study;"
-    " 0 is chance and 1 is perfect"
+    "The field score is the rank correlation between predicted and counted visits among the fields"
+    " of one study: 0 is chance and 1 is perfect."
 )
+_RANKING = {
+    "strong": "well",
+    "moderate": "fairly well",
+    "weak": "only a little better than chance",
+    "none": "no better than chance, as far as can be told",
+}
+_ADVICE = {
+    "strong": "The model can be used to choose between fields.",
+    "moderate": "The model can tell good fields from poor ones, but not close ones apart.",
+    "weak": "Use the model to choose which fields to count, and not in place of counts.",
+    "none": "Do not use the model to choose between fields.",
+}
+
+
+def rate(value: float) -> str:
+    """A rate or a ratio, to two significant digits.
+
+    >>> rate(0.4), rate(0.000123), rate(1234)
+    ('0.40', '0.00012', '1,200')
+    """
+    return f"{Decimal(f'{value:.1e}'):,f}"
+
+
+def patch_words(pixel_size_m: float) -> str:
+    """What the models see of the land round a site."""
+    covers = in_words([cover.lower() for cover in COVERS], len(COVERS))
+    return (
+        f"the percent of nine covers ({covers}) in {PATCH_PIXELS} x {PATCH_PIXELS} pixels of"
+        f" {pixel_size_m:.0f} m"
+    )
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:
     """'0.21 (0.10 to 0.31)', or a dash for a score that does not exist."""
-    if value is None or low is None or high is None or value != value:
-        return "-"
-    return f"{value:z.2f} ({low:z.2f} to {high:z.2f})"
+    return "-" if pd.isna(value) else f"{value:z.2f} ({low:z.2f} to {high:z.2f})"
 
 
 def field_score(skill: Skill) -> str:
@@ -33,18 +66,32 @@ def error_ratio(skill: Skill) -> str:
     return with_interval(skill.rmse_ratio, skill.rmse_ratio_low, skill.rmse_ratio_high)
 
 
-def skill_sentence(skill: Skill | None) -> str:
+def ranking_trust(skill: Skill | None) -> Literal["strong", "moderate", "weak", "none"]:
+    """How well a model ranks fields, by the lower end of its field score's interval as printed."""
+    if skill is None or not skill.ranks_fields:
+        return "none"
+    low = round(skill.field_score_low or 0, 2)
+    return "strong" if low >= 0.5 else "moderate" if low >= 0.25 else "weak"
+
+
+def ranking(skill: Skill) -> str:
+    """How well a model ranks fields, in words and with its score."""
+    return (
+        f"{_RANKING[ranking_trust(skill)]}, with a field score of {skill.field_score:z.2f} (95%"
+        f" interval {skill.field_score_low:z.2f} to {skill.field_score_high:z.2f})"
+    )
+
+
+def skill_sentence(skill: Skill | None, *, is_calibrated: bool = False) -> str:
     """What a saved model scored when it was trained."""
     if skill is None:
         return "The model's file does not hold its skill. Train it again to have that."
-    ranking = ""
+    text = f"The model was tested at {skill.sites:,} sites, with {skill.held_out} held out."
     if skill.field_score is not None:
-        ranking = f"a field score of {field_score(skill)}, which is {FIELD_SCORE}. It had "
-    return (
-        f"At the {skill.sites:,} sites that it learnt from, with {skill.held_out} held out, the"
-        f" model had {ranking}an error {error_ratio(skill)} times that of guessing the mean. Ranges"
-        " are 95% intervals."
-    )
+        text += f" It ranked fields {ranking(skill)}. {FIELD_SCORE}"
+    if not is_calibrated:
+        text += f" Its error was {error_ratio(skill)} times that of guessing the mean."
+    return text
 
 
 def skill_verdict(skill: Skill | None, *, is_calibrated: bool = False) -> Verdict:
@@ -57,13 +104,7 @@ def skill_verdict(skill: Skill | None, *, is_calibrated: bool = False) -> Verdic
         level = "It predicts the level of visits better than the mean does."
     else:
         level = "For the level of visits it does not clearly beat guessing the mean."
-    if not skill.ranks_fields:
-        trust = skill.beats_mean or is_calibrated
-        reason = f"The model has not been shown to rank fields better than chance. {level}"
-        return Verdict("weak" if trust else "none", reason)
-    low = round(skill.field_score_low or 0, 2)
-    if low >= 0.5:
-        return Verdict("strong", f"The model ranks held-out fields well. {level}")
-    if low >= 0.25:
-        return Verdict("moderate", f"The model ranks held-out fields fairly well. {level}")
-    return Verdict("weak", f"The model ranks held-out fields only a little above chance. {level}")
+    trust = ranking_trust(skill)
+    reason = f"{_ADVICE[trust]} {level}"
+    knows_level = skill.beats_mean or is_calibrated
+    return Verdict("weak" if trust == "none" and knows_level else trust, reason)

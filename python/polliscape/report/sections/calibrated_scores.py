@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from polliscape.datasets.parameters import REFERENCES
 from polliscape.errors import in_words
 from polliscape.io.ledger import Ledger
 from polliscape.io.tiles import Destination
 from polliscape.report.canvas import INK, canvas, wrapped
-from polliscape.report.section import Picture, Rows, Section, Verdict
+from polliscape.report.section import Picture, Rows, Section, Verdict, percent
 
 if TYPE_CHECKING:
     from polliscape.plan.calibration import Calibration, CalibrationJob
     from polliscape.plan.calibration_skill import Estimate
 
 _CHANGES_NAMED, _CHANGES_DRAWN = 3, 12
+_LEAST_DRAWN = 0.02  # as a share of the starting value
 _WELL_EXPLAINED = 0.3
 _GREY = "#888888"
 
@@ -36,22 +39,22 @@ def describe(
         " keep the starting values."
     )
     section.findings.append(
-        f"{answer} At {len(result.fields):,} fields, each left out of its own fit, fitted scores"
-        f" explain {_percent(skill.after.value)} of the differences in bee visits and the starting"
-        f" scores {_percent(skill.before.value)}: a gain of {_points(skill.gain)}."
+        f"{answer} At {len(result.fields):,} fields, each left out of its own fit, the starting"
+        f" scores explain {_explained(skill.before)} of the differences in bee visits, and the"
+        f" fitted scores {_explained(skill.after)}. The gain is {_points(skill.gain)}."
     )
     if skill.gain.low > 0 and not result.is_calibrated:
         section.findings.append(
-            "The fitted scores might still do no better than each study's mean: they explain"
-            f" {_points(skill.after)}."
+            "Even so, the fitted scores might do no better than giving every field of a study the"
+            f" same rate. They beat that by {_points(skill.after)}."
         )
     moved = _by_evidence(result.changes)
     if result.is_calibrated:
         section.findings.append(_what_changed(moved))
     fields = len(result.fields)
     ledger = Ledger(fields + sum(result.dropped.values()), fields, result.dropped)
-    if loss := ledger.large_loss("the counts"):
-        section.alerts.append(loss.replace(" rows of ", " fields of "))
+    if loss := ledger.large_loss("the counts", "fields"):
+        section.alerts.append(loss)
     elif result.dropped:
         section.add(f"Fields left out: {ledger.reasons()}.")
     section.add(
@@ -104,17 +107,15 @@ def _verdict(result: Calibration) -> Verdict:
     )
 
 
-def _percent(share: float) -> str:
-    return f"{round(100 * share):d}%"
+def _explained(share: Estimate) -> str:
+    return percent(share.value) if share.value > 0 else "none"
 
 
 def _points(share: Estimate) -> str:
     """With as many decimals as it takes to show on which side of 0 the interval starts."""
     decimals = next((each for each in (0, 1, 2) if round(100 * share.low, each)), 0)
-    value, low, high = (
-        f"{round(100 * each, decimals) + 0:.{decimals}f}" for each in vars(share).values()
-    )
-    return f"{value} points (90% interval {low} to {high})"
+    value, low, high = (f"{100 * each:z.{decimals}f}" for each in vars(share).values())
+    return f"{value} percentage points (90% interval {low} to {high})"
 
 
 def _by_evidence(changes: pd.DataFrame) -> pd.DataFrame:
@@ -125,17 +126,13 @@ def _by_evidence(changes: pd.DataFrame) -> pd.DataFrame:
     return named.loc[distance.sort_values(ascending=False).index]
 
 
-def _is_distance(changes: pd.DataFrame) -> pd.Series:
-    return changes.quantity.str.endswith("(m)")
-
-
-def _written(changes: pd.DataFrame) -> pd.DataFrame:
+def _written(
+    table: pd.DataFrame, figures: Sequence[str] = ("before", "after", "low", "high")
+) -> pd.DataFrame:
     """The figures as text: scores to two decimals, and distances in whole metres."""
-    figures = changes[["before", "after", "low", "high"]]
-    text = figures.map("{:.2f}".format).mask(
-        _is_distance(changes), figures.map("{:,.0f} m".format), axis=0
-    )
-    return text.assign(item=changes["item"], quantity=changes.quantity.str.removesuffix(" (m)"))
+    values, is_distance = table[list(figures)], table.quantity.str.endswith("(m)")
+    text = values.map("{:.2f}".format).mask(is_distance, values.map("{:,.0f} m".format), axis=0)
+    return text.assign(item=table["item"], quantity=table.quantity.str.removesuffix(" (m)"))
 
 
 def _what_changed(moved: pd.DataFrame) -> str:
@@ -145,11 +142,12 @@ def _what_changed(moved: pd.DataFrame) -> str:
             "No single score changed beyond its interval: the gain comes from many small changes."
         )
     parts = [
-        f"{each.quantity.lower()} of {each.item}, from {each.before} to {each.after} ({each.low}"
-        f" to {each.high})"
+        f"{each.quantity.lower()} of {each.item}, from {each.before} to {each.after} (90% interval"
+        f" {each.low} to {each.high})"
         for each in _written(clear.head(_CHANGES_NAMED)).itertuples()
     ]
-    return f"The clearest changes, with 90% intervals: {'; '.join(parts)}. Scores run from 0 to 1."
+    opening = "The one clear change is" if len(parts) == 1 else "The clearest changes are"
+    return f"{opening} in {'; and in '.join(parts)}. Scores run from 0 to 1."
 
 
 def _skill_table(result: Calibration) -> pd.DataFrame:
@@ -158,7 +156,7 @@ def _skill_table(result: Calibration) -> pd.DataFrame:
         {
             "Scores": ["Starting", "Fitted"],
             "Differences explained": [
-                f"{_percent(each.value)} ({_percent(each.low)} to {_percent(each.high)})"
+                f"{percent(each.value)} ({percent(each.low)} to {percent(each.high)})"
                 for each in (skill.before, skill.after)
             ],
         }
@@ -174,7 +172,7 @@ def _changes_table(moved: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Class or bees": text["item"],
-            "Value": text.quantity,
+            "Quantity": text.quantity,
             "Starting": text.before,
             "Fitted": text.after,
             "90% interval": text.low + " to " + text.high,
@@ -198,7 +196,8 @@ def _draw_fields(destination: Destination, fields: pd.DataFrame) -> Path:
 
 
 def _changes_picture(destination: Destination, changes: pd.DataFrame) -> Picture:
-    moved = changes.head(_CHANGES_DRAWN)
+    has_moved = ~np.isclose(changes.after, changes.before, rtol=_LEAST_DRAWN)
+    moved = (changes[has_moved] if has_moved.any() else changes).head(_CHANGES_DRAWN)
     with canvas(destination, "changes", aspect=0.1 + 0.04 * len(moved)) as drawn:
         axes, rows = drawn.panels[0], np.arange(len(moved))
         axes.axvline(1, color=_GREY, linewidth=0.8)
@@ -221,8 +220,6 @@ def _changes_picture(destination: Destination, changes: pd.DataFrame) -> Picture
 
 
 def _add_methods(section: Section, job: CalibrationJob, result: Calibration) -> None:
-    from polliscape.datasets.parameters import REFERENCES
-
     mapped, parameters = job.mapped, job.mapped.scored.parameters
     listed = parameters.provenance(mapped.rows)
     listed = listed[listed.quantity.isin(result.changes.quantity)]
@@ -258,9 +255,13 @@ def _add_methods(section: Section, job: CalibrationJob, result: Calibration) -> 
         " units. The starting scores were allowed a fitted exponent on abundance. The fit was kept"
         " only if the 90% intervals of its skill and of its gain both lay above 0.",
     ]
-    section.fold(
-        Rows(
-            listed.rename(columns=str.capitalize).rename(columns={"Item": "Class or bees"}),
-            "The starting values, their plausible ranges and their sources.",
-        )
-    )
+    text = _written(listed, ["value", "low", "high"])
+    starting = {
+        "Class or bees": listed["item"],
+        "Quantity": text.quantity,
+        "Value (range)": text.value + " (" + text.low + " to " + text.high + ")",
+        "Basis": listed.basis,
+        "Source": listed.source,
+    }
+    caption = "The starting values, their plausible ranges and their sources."
+    section.fold(Rows(pd.DataFrame(starting), caption))

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from polliscape.io.tiles import Destination
-from polliscape.report.section import Picture, Rows, Section
+from polliscape.report.section import Picture, Rows, Section, percent
 
 if TYPE_CHECKING:
     from polliscape.explain.summaries import Explained
     from polliscape.visitation.ensemble import VisitationModel
-
-_DELETION = {
-    "share": "Share of pixels",
-    "by_importance": "Most important",
-    "at_random": "At random",
-    "difference": "Difference",
-    "conf_low": "95% from",
-    "conf_high": "95% to",
-}
 
 
 def describe(
@@ -74,8 +67,8 @@ def _maps(destination: Destination, explained: Explained) -> Section:
     section.add(
         Picture(
             figures.site_figure(destination, pixels[pixels.site == name]),
-            f"Round {name}: importance; each pixel's dominant cover, faded by importance; and the"
-            " clusters of pixels above 0.",
+            f"The land round site {name}: importance; each pixel's dominant cover, faded by"
+            " importance; and the clusters of pixels above 0.",
         ),
         Picture(
             figures.layers_figure(destination, "input_layers", layers, 5, (0, 100)),
@@ -96,12 +89,26 @@ def _maps(destination: Destination, explained: Explained) -> Section:
         Picture(
             figures.box_plots(destination, pixels),
             "Importance by dominant cover and distance, and within clusters. Boxes span the middle"
-            " half; dots are means.",
+            " half; dots are means. A pixel is filed under its dominant cover, but may owe its"
+            " importance to a lesser one, so a high box is not an effect of that cover.",
         ),
         Rows(
-            explained.deletion.rename(columns=_DELETION),
-            "How far the log prediction moves when pixels are given average cover. This checks the"
-            " maps against the network, and not the network against the bees.",
+            _deletion_table(explained.deletion),
+            "How far the log of the predicted rate moves when pixels are given average cover. This"
+            " checks the maps against the network, and not the network against the bees.",
         ),
     )
     return section
+
+
+def _deletion_table(means: pd.DataFrame) -> pd.DataFrame:
+    text = means.map("{:z.3f}".format)
+    interval = " (" + text.conf_low + " to " + text.conf_high + ")"
+    return pd.DataFrame(
+        {
+            "Pixels replaced": means.share.map(percent),
+            "The most important": text.by_importance,
+            "Chosen at random": text.at_random,
+            "Difference (95% interval)": text.difference + interval,
+        }
+    )

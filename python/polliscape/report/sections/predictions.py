@@ -5,10 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.report import visits
 from polliscape.report.section import Picture, Rows, Section
+from polliscape.report.visits import rate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,22 +43,27 @@ def describe(
     if fields_to_count is not None:
         section.findings.append(
             f"Count next at {in_words(fields_to_count.site.tolist(), 5)}. That would narrow the"
-            f" other intervals by about {fields_to_count.narrowing_percent.iloc[-1]:.0f}%, on the"
-            " log scale."
+            f" other fields' intervals by about {fields_to_count.narrowing_percent.iloc[-1]:.0f}%."
+        )
+        section.methods.append(
+            "The fields to count next were chosen in turn, each as the one whose count would most"
+            " narrow the intervals of all the fields on the log scale."
         )
     skill = model.skill.get(CNN if predictions is None else ENSEMBLE)
-    section.findings.append(visits.skill_sentence(skill))
-    section.verdict = visits.skill_verdict(skill, is_calibrated=bool(model.calibrations))
+    is_calibrated = bool(model.calibrations)
+    section.findings.append(visits.skill_sentence(skill, is_calibrated=is_calibrated))
+    section.verdict = visits.skill_verdict(skill, is_calibrated=is_calibrated)
     if model.no_skill and not skill:
         section.alerts.append(
             "When it was trained, parts of this model did not clearly beat guessing the mean:"
             f" {in_words(model.no_skill, 8)}."
         )
-    needs = in_words(list(model.covariates), len(model.covariates))
+    predictors = f"by a convolutional network of {visits.patch_words(model.pixel_size_m)}"
+    if model.covariates and predictions is not None:
+        predictors += f", with models of {in_words(list(model.covariates), len(model.covariates))}"
     section.methods.insert(
         0,
-        "Visit rates were predicted after Allen-Perkins et al. 2024, from nine covers in 19 x 19"
-        f" pixels of {model.pixel_size_m:.0f} m{f' and from {needs}' if needs else ''}. Intervals"
+        f"Visit rates were predicted after Allen-Perkins et al. 2024, {predictors}. Intervals"
         f" came from the model's errors at held-out sites. {model.credit}".strip(),
     )
     return section
@@ -67,16 +75,17 @@ def _add_sites(section: Section, model: VisitationModel, sites: Sites, table: pd
 
     def at(place: int) -> str:
         row = ranked.iloc[place]
-        return (
-            f"{row.site}, with {_rate(row[column])} ({_rate(row.low_90)} to {_rate(row.high_90)})"
-        )
+        return f"{row.site}, with {rate(row[column])} ({rate(row.low_90)} to {rate(row.high_90)})"
 
     if len(table) == 1:
         section.findings.append(f"In {rates}, with a 90% interval, the prediction is for {at(0)}.")
     else:
+        ranges = "Nine counts in ten should fall within these ranges"
+        if ranked.low_90.iloc[0] < ranked.high_90.iloc[-1]:
+            ranges += ", which overlap, so a count could put even these two the other way round"
         section.findings.append(
             f"Of {len(table):,} fields, the most wild-bee {rates} are predicted at {at(0)}, and the"
-            f" fewest at {at(-1)}. Nine counts in ten should fall within these ranges."
+            f" fewest at {at(-1)}. {ranges}."
         )
     if unfamiliar := int(table.unfamiliar.sum()):
         section.alerts.append(
@@ -88,10 +97,13 @@ def _add_sites(section: Section, model: VisitationModel, sites: Sites, table: pd
     shown = ranked.head(_SHOWN_SITES)
     columns = {
         "Field": shown.site,
-        rates.capitalize(): shown[column].map(_rate),
-        "90% interval": shown.low_90.map(_rate) + " to " + shown.high_90.map(_rate),
-        "Unfamiliar": shown.unfamiliar.map({True: "yes", False: ""}),
+        rates.capitalize(): shown[column].map(rate),
+        "90% interval": shown.low_90.map(rate) + " to " + shown.high_90.map(rate),
     }
+    if model.calibrations and sites.is_counted.any():
+        columns["Counted"] = sites.counted_rates.map(rate, na_action="ignore").fillna("")
+    if unfamiliar:
+        columns["Unfamiliar"] = shown.unfamiliar.map({True: "yes", False: ""})
     caption = "Predictions, highest first."
     if len(table) > len(shown):
         caption = f"The {len(shown)} highest predictions. predictions.csv has them all."
@@ -101,8 +113,6 @@ def _add_sites(section: Section, model: VisitationModel, sites: Sites, table: pd
 def _add_map(
     section: Section, destination: Destination, model: VisitationModel, path: Path
 ) -> None:
-    import numpy as np
-
     from polliscape.io.layers import Layer
     from polliscape.report.maps import map_layers, map_panels
     from polliscape.visitation.members import CNN
@@ -110,22 +120,23 @@ def _add_map(
     legend = visits.RATES[model.unit].capitalize()
     layers = {legend: Layer(path)}
     section.layers += map_layers(layers, legend=legend)
-    finding = f"The map shows the median of wild-bee {visits.RATES[model.unit]}, from land cover"
+    finding = f"The map shows the wild-bee {visits.RATES[model.unit]} to expect, from land cover"
     if model.calibrations:
         finding += " and the local counts. Its file has each cell's 90% interval."
     else:
         low, high = np.exp(model.margins[CNN])
-        finding += f" alone. Nine counts in ten should be {_rate(low)} to {_rate(high)} times that."
+        finding += f" alone. Nine counts in ten should be {rate(low)} to {rate(high)} times that."
     section.findings.append(finding)
     section.methods.append(
         "The convolutional network was slid over the land cover to make the map."
     )
-    section.add(Picture(map_panels(destination, "visitation", layers, legend), f"{legend}."))
+    caption = f"Predicted wild-bee {visits.RATES[model.unit]}, for a crop field in each cell."
+    section.add(Picture(map_panels(destination, "visitation", layers, legend), caption))
     unfamiliar = {"Unfamiliar cover": Layer(path, 4)}
     section.fold(
         Picture(
             map_panels(destination, "unfamiliar", unfamiliar, "1 is unfamiliar", limits=(0, 1)),
-            "Where the cover is unlike any that the model learnt from.",
+            "Where the cover is unlike any that the model learnt from, or is mostly unknown.",
         )
     )
 
@@ -137,7 +148,7 @@ def _add_calibration(section: Section, model: VisitationModel) -> None:
     fields = "field" if model.counted_fields == 1 else "fields"
     finding = f"The model is calibrated on {model.counted_fields:,} counted {fields}."
     if calibration.same_unit:
-        ratio, low, high = map(_rate, calibration.level_ratio())
+        ratio, low, high = map(rate, calibration.level_ratio())
         finding += (
             f" Visits here are {ratio} times what it expected (95% interval {low} to {high})."
         )
@@ -147,7 +158,3 @@ def _add_calibration(section: Section, model: VisitationModel) -> None:
         " the region's level, for each cover nearby, and for distance (exponential, with a range of"
         " 1.5 km). Predictions and their Student's t intervals were taken from its posterior."
     )
-
-
-def _rate(value: float) -> str:
-    return f"{float(f'{value:.2g}'):g}"

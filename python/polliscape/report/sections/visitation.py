@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from itertools import product
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
 
 from polliscape.errors import in_words
 from polliscape.io.tiles import Destination
 from polliscape.report import visits
 from polliscape.report.canvas import INK, canvas
-from polliscape.report.section import Picture, Rows, Section, counts_table
+from polliscape.report.section import Picture, Rows, Section, counts_table, percent
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from polliscape.io.sites import Sites
     from polliscape.visitation.assessment import Assessment
     from polliscape.visitation.ensemble import VisitationModel
+    from polliscape.visitation.scores import Skill
 
-_FIRST = {"field_score": "Field score", "rmse_ratio": "Error over the mean's"}
+_FIRST = {"field_score": "Field score", "rmse_ratio": "Error ratio"}
 _OTHERS = {
-    "spearman": "Spearman, all sites",
-    "within_study": "Spearman, pooled within studies",
+    "spearman": "Over all sites",
+    "within_study": "Within studies",
     "mae": "Mean absolute error",
     "rmse": "Root mean square error",
 }
@@ -38,76 +40,102 @@ def describe(
     from polliscape.report.cover_effects import effects_section
 
     return [
-        _scores(destination, assessment, field_sites, visitation),
+        _scores(destination, assessment, trained_model, field_sites, visitation),
         effects_section(destination, trained_model, with_skill=False),
     ]
 
 
 def _scores(
-    destination: Destination, assessment: Assessment, sites: Sites, visitation: Any
+    destination: Destination,
+    assessment: Assessment,
+    model: VisitationModel,
+    sites: Sites,
+    visitation: Any,
 ) -> Section:
-    import pandas as pd
+    from polliscape.visitation.members import ENSEMBLE
 
-    from polliscape.visitation.evaluation import RULE
-    from polliscape.visitation.members import CNN, ENSEMBLE
-
-    scores, skill = assessment.scores, assessment.skill
-    design, ensemble = _design(assessment, visitation), skill[ENSEMBLE]
+    skill, design = assessment.skill, _design(assessment, visitation)
     section = Section("How well can visits be predicted at a new field?", 43)
-    if ensemble.field_score is not None:
+    if skill[ENSEMBLE].field_score is not None:
         section.findings.append(
-            f"At held-out fields the model's field score is {visits.field_score(ensemble)}. That is"
-            f" {visits.FIELD_SCORE}. From land cover alone it is {visits.field_score(skill[CNN])},"
-            f' and by one rule, "less cropland nearby", {visits.field_score(skill[RULE])}.'
+            f"The model ranks fields that it has not seen {visits.ranking(skill[ENSEMBLE])}."
+            f" {visits.FIELD_SCORE} {_against_simpler(skill)}"
         )
     else:
         section.findings.append("No study has five fields, so the model's ranking is not scored.")
+    low, high = map(visits.rate, np.exp(model.margins[ENSEMBLE]))
     section.findings.append(
-        f"The model's error is {visits.error_ratio(ensemble)} times that of guessing the mean, and"
-        f" its 90% intervals held {assessment.coverage:.0%} of the held-out rates. Ranges are 95%"
-        " intervals."
+        f"At a new field, nine counts in ten should be {low} to {high} times the prediction; such"
+        f" ranges held {percent(assessment.coverage)} of the held-out counts. The model's error is"
+        f" {visits.error_ratio(skill[ENSEMBLE])} times that of guessing the mean."
     )
-    section.verdict = visits.skill_verdict(ensemble)
+    section.verdict = visits.skill_verdict(skill[ENSEMBLE])
     section.methods += _methods(sites, assessment, visitation, design)
-
-    def shown(measures: dict[str, str]) -> pd.DataFrame:
-        columns = {
-            label: list(
-                map(visits.with_interval, *scores.filter(regex=f"^{name}(_low|_high)?$").T.values)
-            )
-            for name, label in measures.items()
-        }
-        return pd.DataFrame({"Model": scores.model} | columns)
-
     section.add(
         Rows(
-            shown(_FIRST),
-            f"Scores on {design}, with 95% intervals. The CNN sees land cover alone, and the"
-            " ensemble is the model that is saved. An error ratio under 1 beats guessing the mean.",
+            _score_table(assessment.scores, _FIRST),
+            f"Scores on {design}, with 95% intervals. The ensemble is the model that is saved, and"
+            " joins the network (CNN), which sees land cover alone, with the ridge and any trees."
+            " An error ratio under 1 beats guessing the mean.",
         ),
-        Picture(
-            _observed_figure(destination, assessment.predictions, [ENSEMBLE, CNN]),
-            f"Counted against held-out predictions, in {visits.RATES[sites.unit]}. On the line they"
-            " agree.",
-        ),
+        _observed_picture(destination, assessment, visits.RATES[sites.unit]),
     )
     section.fold(
         Rows(
-            shown(_OTHERS),
-            "Other scores, of the log rate. Where localities are held out, pooling the folds pushes"
-            " Spearman over all sites down, which is why the mean's is below 0.",
+            _score_table(assessment.scores, _OTHERS),
+            "Rank correlations (Spearman) and errors of the log rate, with 95% intervals. Where"
+            " localities are held out, pooling the folds pushes the correlation over all sites"
+            " down, which is why the mean's is below 0.",
         )
     )
-    if len(assessment.subsets):
-        subsets = assessment.subsets.rename(columns={"subset": "Subset", "sites": "Sites"})
-        caption = "Spearman within each biome, and against each bee group's own visits."
-        section.fold(Rows(subsets.drop(columns="by"), caption))
+    if len(subsets := assessment.subsets):
+        named = pd.DataFrame({"Subset": subsets.subset.str.capitalize(), "Sites": subsets.sites})
+        scores = subsets.drop(columns=["by", "subset", "sites"])
+        section.fold(
+            Rows(
+                named.join(scores.map("{:z.2f}".format, na_action="ignore")),
+                "Rank correlations within each biome, and against each bee group's own visits."
+                " They have no intervals, and those of a few studies swing widely by chance.",
+            )
+        )
     if sites.dropped:
-        section.fold(Rows(counts_table(sites.dropped, "sites"), "Sites left out."))
+        section.fold(Rows(counts_table(sites.dropped, "Sites"), "Sites left out."))
     if sites.headers:
         read = [f"'{header}' as {role.replace('_', ' ')}" for role, header in sites.headers.items()]
         section.fold(f"The table of sites was read with {in_words(read, len(read))}.")
     return section
+
+
+def _against_simpler(skill: dict[str, Skill]) -> str:
+    """Whether the ensemble ranks better than its network alone, and than the rule."""
+    from polliscape.visitation.evaluation import RULE
+    from polliscape.visitation.members import CNN, ENSEMBLE
+
+    def printed(name: str, end: str = "") -> float:
+        return round(getattr(skill[name], f"field_score{end}"), 2)
+
+    if printed(ENSEMBLE) <= max(printed(CNN), printed(RULE)):
+        comparison = "Something simpler does as well"
+    elif printed(ENSEMBLE, "_low") > printed(RULE, "_high"):
+        comparison = "It clearly beats a rule of thumb"
+    else:
+        comparison = "It does better than two simpler ways, though the intervals overlap"
+    return (
+        f"{comparison}: land cover alone scores {visits.field_score(skill[CNN])}, and the"
+        f' rule "less cropland nearby" {visits.field_score(skill[RULE])}.'
+    )
+
+
+def _score_table(scores: pd.DataFrame, measures: dict[str, str]) -> pd.DataFrame:
+    """One row a model, with the ensemble first."""
+    from polliscape.visitation.members import ENSEMBLE
+
+    scores = scores.sort_values("model", key=lambda names: names != ENSEMBLE, kind="stable")
+    table = pd.DataFrame({"Model": scores.model})
+    for name, label in measures.items():
+        ends = scores[f"{name}_low"], scores[f"{name}_high"]
+        table[label] = list(map(visits.with_interval, scores[name], *ends))
+    return table
 
 
 def _design(assessment: Assessment, visitation: Any) -> str:
@@ -124,17 +152,16 @@ def _design(assessment: Assessment, visitation: Any) -> str:
 
 
 def _methods(sites: Sites, assessment: Assessment, visitation: Any, design: str) -> list[str]:
-    from polliscape.io.cover import COVERS, PATCH_PIXELS
     from polliscape.visitation.fitted_cnn import PAPER_EPOCHS
 
-    covers = in_words([cover.lower() for cover in COVERS], len(COVERS))
-    source = ""
+    source, units = "", sites.covariate_units
+    named = [f"{name} ({units[name]})" if units.get(name) else name for name in sites.covariates]
     if "published_fold" in sites.table:
         source = " of CropPol (Allen-Perkins et al. 2022; cover from Buchhorn et al. 2020)"
+        named = [units.get(name, name) for name in sites.covariates]  # its own names are codes
     text = [
         f"After Allen-Perkins et al. 2024, the log of wild-bee {visits.RATES[sites.unit]} at"
-        f" {len(sites):,} sites{source} was modelled from the percent of nine covers ({covers}) in"
-        f" {PATCH_PIXELS} x {PATCH_PIXELS} pixels of {sites.pixel_size_m:.0f} m."
+        f" {len(sites):,} sites{source} was modelled from {visits.patch_words(sites.pixel_size_m)}."
     ]
     if "visits" in sites.headers:
         text.append(
@@ -144,14 +171,7 @@ def _methods(sites: Sites, assessment: Assessment, visitation: Any, design: str)
         )
     elif sites.zero_visits:
         text.append(f"{sites.zero_visits:,} rates of 0 were set to half the lowest rate seen.")
-    named = [sites.covariate_units.get(name, "") for name in sites.covariates]
-    named = [
-        f"{name} ({unit})" if unit else name
-        for name, unit in zip(sites.covariates, named, strict=True)
-    ]
-    learnt = (
-        in_words(named, len(named)) if named else "each cover's mean, overall and near the site"
-    )
+    learnt = "the covariates" if named else "each cover's mean, overall and within two pixels"
     if visitation.preset == "paper":
         text.append(
             f"Their six-layer convolutional network (CNN; {visitation.epochs or PAPER_EPOCHS:,}"
@@ -162,14 +182,19 @@ def _methods(sites: Sites, assessment: Assessment, visitation: Any, design: str)
         text.append(
             "A one-layer convolutional network (CNN), with a weight for each cover in each of 12"
             " rings and a normal prior, learnt from the differences between the sites of each"
-            f" study. A Bayesian ridge on a radial basis and extra trees learnt from {learnt}; one"
-            " forest learnt the differences within studies, and another their levels. The ensemble"
-            " added these with non-negative weights, fitted to predictions from three"
-            " inner folds."
+            f" study. A Bayesian ridge on a radial basis and extra trees (Geurts et al. 2006)"
+            f" learnt from {learnt}. One forest learnt the differences within studies, and another"
+            " their levels. The ensemble added these with non-negative weights, fitted to"
+            " predictions from three inner folds."
         )
+    if named:
+        text.append(f"The covariates were: {'; '.join(named)}.")
     baselines = "The baseline rule was the share of crops, weighted by exp(-distance / 450 m)."
     if "Lonsdorf" in assessment.skill:
-        baselines += " Lonsdorf's model (Lonsdorf et al. 2009) was run on the same patches."
+        baselines += (
+            " Lonsdorf's model (Lonsdorf et al. 2009) was run on the same patches, with the scores"
+            " of Giménez-García et al. 2023, and also multiplied by their index of bees' activity."
+        )
     return [
         *text,
         f"Sites of one study, or within {visitation.locality_m / 1000:g} km, formed a locality"
@@ -180,23 +205,27 @@ def _methods(sites: Sites, assessment: Assessment, visitation: Any, design: str)
     ]
 
 
-def _observed_figure(
-    destination: Destination, predictions: pd.DataFrame, models: list[str]
-) -> Path:
-    import numpy as np
+def _observed_picture(destination: Destination, assessment: Assessment, rates: str) -> Picture:
+    from polliscape.visitation.members import CNN, ENSEMBLE
 
-    first = predictions[predictions.shuffle == 1]
-    rates = np.exp(first.log_visits)
-    limits = rates.min() / 1.3, rates.max() * 1.3
-    with canvas(destination, "observed_against_predicted", 2, aspect=1, width_in=6.5) as page:
-        for panel, name in zip(page.panels, models, strict=True):
+    views = {"": assessment.predictions.query("shuffle == 1")}
+    caption = f"Counts against held-out predictions, in {rates}. On the line they agree."
+    if assessment.within_studies is not None:
+        views[" / study's mean"] = assessment.within_studies
+        caption += " The lower row compares only the fields of one study, as the field score does."
+    titles = {ENSEMBLE: "Ensemble", CNN: "Land cover alone"}
+    name = "observed_against_predicted"
+    with canvas(destination, name, 2 * len(views), 2, aspect=0.85, width_in=6.5) as page:
+        for panel, (scale, model) in zip(page.panels, product(views, titles), strict=True):
+            counted = np.exp(views[scale].log_visits)
+            limits = counted.min() / 1.3, counted.max() * 1.3
+            predicted = np.exp(views[scale][model].clip(*np.log(limits)))
+            size, alpha = (7, 0.4) if len(counted) > 100 else (20, 0.8)
             panel.plot(limits, limits, color="#999999", linewidth=1)
-            predicted = np.exp(first[name].clip(*np.log(limits)))
-            size, alpha = (7, 0.4) if len(first) > 100 else (20, 0.8)
-            panel.scatter(predicted, rates, size, INK, alpha=alpha, linewidths=0, rasterized=True)
-            panel.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
-            panel.set(title=name, xlabel="Predicted", ylabel="Counted")
+            panel.scatter(predicted, counted, size, INK, alpha=alpha, linewidths=0, rasterized=True)
+            panel.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=titles[model])
+            panel.set(xlabel=f"Predicted{scale}", ylabel=f"Counted{scale}")
             for axis in (panel.xaxis, panel.yaxis):
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter("{x:g}" if limits[1] < 8 * limits[0] else "")
-    return page.path
+    return Picture(page.path, caption)

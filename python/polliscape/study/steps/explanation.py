@@ -7,12 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from polliscape.io.tiles import Destination
-from polliscape.study.settings import (
-    File,
-    Folder,
-    Preset,
-    Table,
-)
+from polliscape.study.settings import File, Folder, Preset, Table
 from polliscape.study.step import step
 
 if TYPE_CHECKING:

@@ -112,7 +112,7 @@ def field_sites(
         found = read_sites(sites.file.path, cover, with_visits=not visitation.model, **options)
         if not visitation.model:
             found.require_differing_visits()
-    if loss := found.ledger.large_loss(sites.file.path.name):
+    if loss := found.ledger.large_loss(sites.file.path.name, "sites"):
         warn(loss)
     return replace(found, simulated=destination.simulated, cover=None)
 
