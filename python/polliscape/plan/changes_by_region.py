@@ -15,7 +15,8 @@ from polliscape.io.layers import Layer, read_layers
 from polliscape.plan.gains import harvest
 from polliscape.plan.regions import OUTSIDE, Regions
 from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
-from polliscape.service.lonsdorf.maps import in_season, total_names
+from polliscape.service.lonsdorf.maps import total_names
+from polliscape.service.lonsdorf.yields import in_season
 
 _ROUNDING = 1e-5  # of a total
 

@@ -6,6 +6,7 @@ its gain on the full map less its gain on the blocks, so that the two agree befo
 chosen.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,19 +67,27 @@ class CoarseModel:
         self.bonus = sites.bonus(fields)
         self._costs = sites.cost * fields.is_priced - self.bonus
         self._more = [self._more_of(group.foragers) for group in model.groups]
-        self._baseline, gains, lost = self._run(NOTHING)
+        self._baseline, backwards = self._run(NOTHING)
+        gains, lost = backwards()
         self.strength: float = np.abs(gains).sum() or 1.0
         self._offsets: np.ndarray = sites.gains.harvest - (gains - lost)
         if central:
             self._offsets = central._offsets * self.strength / central.strength
-        self.start = Outcome(NOTHING, 0.0, sites.total(gains - lost + self._offsets) - self._costs)
+        margins = sites.total(gains - lost + self._offsets) - self._costs
+        self.start = Outcome(NOTHING, 0.0, margins)
 
-    def evaluate(self, chosen: np.ndarray) -> Outcome:
-        """The gain of the chosen sites, and each site's margin beside them."""
-        harvest, gains, lost = self._run(chosen)
+    def evaluate(self, chosen: np.ndarray, rival: Outcome | None = None) -> Outcome:
+        """The gain of the chosen sites, and each site's margin beside them.
+
+        If they gain no more than a `rival`, that is returned, which saves half of the work.
+        """
+        harvest, backwards = self._run(chosen)
         gain = harvest - self._baseline + self._offsets[self.sites.used(chosen)].sum()
-        margins = self.sites.total(gains - lost + self._offsets) - self._costs
-        return Outcome(chosen, gain - self._costs[chosen].sum(), margins)
+        gain -= self._costs[chosen].sum()
+        if rival and not gain > rival.gain:
+            return rival
+        gains, lost = backwards()
+        return Outcome(chosen, gain, self.sites.total(gains - lost + self._offsets) - self._costs)
 
     def true_gain(self, outcome: Outcome) -> float:
         """An outcome's gain without any bonus."""
@@ -97,8 +106,8 @@ class CoarseModel:
             more_nests.append(foragers.nests(mixed) - own_nests)
         return np.array(more_foraged), np.array(more_nests)
 
-    def _run(self, chosen: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The harvest that can change; and each use's gain through bees, and its crop lost."""
+    def _run(self, chosen: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
+        """The harvest that can change; and a function for each use's gain by bees and crop lost."""
         blocks, model, shares = self.blocks, self.model, self.sites.shares
         layout, cell = used = self.sites.used(chosen)
         groups = [
@@ -110,12 +119,14 @@ class CoarseModel:
         converted = np.bincount(cell, shares[layout], len(blocks.cell_block))
         at_stake = (blocks.plot_ha - converted @ blocks.cell_plots) * model.at_stake_per_ha
 
-        gains = np.zeros(self.sites.gains.harvest.shape)
-        for group, state, more in zip(groups, states, self._more, strict=True):
-            demand = np.bincount(
-                blocks.plot_block, at_stake * slope * group.plot_foraged, len(group.nests)
-            )
-            for worth, added in zip(group.worth(demand, *state), more, strict=True):
-                gains += worth[blocks.cell_block] * added
-        standing = self._needing_no_bees + blocks.cell_plots @ (model.at_stake_per_ha * met)
-        return at_stake @ met - converted @ self._needing_no_bees, gains, shares[:, None] * standing
+        def backwards() -> tuple[np.ndarray, np.ndarray]:
+            gains = np.zeros(self.sites.gains.harvest.shape)
+            for group, state, more in zip(groups, states, self._more, strict=True):
+                weights = at_stake * slope * group.plot_foraged
+                demand = np.bincount(blocks.plot_block, weights, len(group.nests))
+                for worth, added in zip(group.worth(demand, *state), more, strict=True):
+                    gains += worth[blocks.cell_block] * added
+            standing = self._needing_no_bees + blocks.cell_plots @ (model.at_stake_per_ha * met)
+            return gains, shares[:, None] * standing
+
+        return at_stake @ met - converted @ self._needing_no_bees, backwards

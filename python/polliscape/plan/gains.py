@@ -39,22 +39,17 @@ class CellGains:
 
 def cell_gains(loaded: LoadedLandscape, brief: Brief) -> CellGains:
     """Run the model backwards from the crops, for every eligible cell at once."""
-    grid, fields = loaded.grid, loaded.fields
+    grid = loaded.grid
     eligible = np.zeros(grid.shape, bool)
     for tile in grid.tiles(2048):
         eligible[tile.toslices()] = brief.eligible(loaded.landscape, tile)
-    cells = np.flatnonzero(eligible & loaded.known)
-    known = ~np.isnan(loaded.abundance)
-    crop, abundance = loaded.cells.where(known), loaded.abundance[known]
-    at_stake = crop.hectares * fields.at_stake_per_ha[crop.field]
-    weights = crop.hectares * fields.weights[crop.field]
-    traits = (fields.traits[name][crop.field] for name in ("half_sat", "p_managed"))
-    _, slope = pollination_and_slope(abundance, *traits)
+    eligible &= loaded.known
+    harvest_gains = _gains(loaded, brief, eligible, *_harvest_goal(loaded))
     return CellGains(
-        cells,
-        grid.cell_areas_ha(grid.whole)[np.divmod(cells, grid.width)],
-        _gains(loaded, brief, cells, crop, at_stake * slope, harvest(fields, crop, abundance)),
-        _gains(loaded, brief, cells, crop, weights, weights * abundance),
+        np.flatnonzero(eligible),
+        grid.cell_areas_ha(grid.whole)[eligible],
+        harvest_gains,
+        _gains(loaded, brief, eligible, *_service_goal(loaded)),
     )
 
 
@@ -69,35 +64,59 @@ def harvest(fields: Fields, cells: CropCells, abundance: np.ndarray) -> np.ndarr
     return values
 
 
+def _harvest_goal(loaded: LoadedLandscape) -> tuple[np.ndarray, np.ndarray]:
+    fields, crop = loaded.fields, loaded.cells
+    traits = (fields.traits[name][crop.field] for name in ("half_sat", "p_managed"))
+    _, slope = pollination_and_slope(loaded.abundance, *traits)
+    slope *= crop.hectares * fields.at_stake_per_ha[crop.field]
+    return _mapped(loaded, harvest(fields, crop, loaded.abundance), slope)
+
+
+def _service_goal(loaded: LoadedLandscape) -> tuple[np.ndarray, np.ndarray]:
+    weights = loaded.cells.hectares * loaded.fields.weights[loaded.cells.field]
+    return _mapped(loaded, weights * loaded.abundance, weights)
+
+
+def _mapped(
+    loaded: LoadedLandscape, standing: np.ndarray, slope: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the crop's cells give to a goal, and its derivative by their abundance, as maps."""
+    crop, floral, known = loaded.cells, loaded.habitat.floral, ~np.isnan(loaded.abundance)
+    by_cell = np.bincount(crop.cell, np.where(known, standing, 0), floral[0].size)
+    by_season = np.zeros(floral.size, np.float32)
+    at = loaded.fields.traits["season"][crop.field] * floral[0].size + crop.cell
+    np.add.at(by_season, at, np.where(known, slope, 0).astype(np.float32))
+    return by_cell.reshape(loaded.grid.shape), by_season.reshape(floral.shape)
+
+
 def _gains(
     loaded: LoadedLandscape,
     brief: Brief,
-    cells: np.ndarray,
-    crop: CropCells,
-    per_abundance: np.ndarray,
+    eligible: np.ndarray,
     standing: np.ndarray,
+    slope: np.ndarray,
 ) -> np.ndarray:
-    """The change in a goal, to which each of `crop` gives `standing`, with that derivative."""
+    """The change in a goal from converting each `eligible` cell, as (layout, cell).
+
+    `standing` is what each cell's crop gives to the goal, as (row, column), and `slope` its
+    derivative by abundance, as (season, row, column).
+    """
     habitat, seasons = loaded.habitat, len(loaded.habitat.floral)
-    at, season = np.divmod(cells, loaded.grid.width), loaded.fields.traits["season"][crop.field]
-    crop_floral = habitat.floral.reshape(seasons, -1)[season, crop.cell]
-    floral, nesting = habitat.floral[:, *at], habitat.nesting[:, *at]
-    position = np.searchsorted(cells, crop.cell)
-    is_eligible = np.append(cells, -1)[position] == crop.cell
-    position, own_season = position[is_eligible], season[is_eligible]
-    lost = np.bincount(position, standing[is_eligible], len(cells))
-    own = np.zeros(floral.shape)
-    np.add.at(own, (own_season, position), per_abundance[is_eligible])
-    gains = np.array([-layout.share * lost for layout in brief.layouts], dtype=float)
+    gains = np.array([-layout.share * standing[eligible] for layout in brief.layouts], float)
     for foragers, foraging in loaded.groups:
-        weights = per_abundance * crop_floral * foragers.activity[season]
-        demand = np.bincount(crop.cell, weights, habitat.valid.size).reshape(loaded.grid.shape)
-        response = sensitivity(foragers, foraging, demand, loaded.grid.whole, cells=at)
+        demand = foragers.foraged(slope * habitat.floral)
+        response = sensitivity(foragers, foraging, demand, loaded.grid.whole, cells=eligible)
+        floral, nesting, own_slope = (
+            layers.reshape(len(layers), -1).compress(eligible.ravel(), axis=1)
+            for layers in (habitat.floral, habitat.nesting, slope)
+        )
         for gain, layout in zip(gains, brief.layouts, strict=True):
             share, scores = layout.share, loaded.landscape.parameters.scores[layout.measure.row]
             more_floral = share * (scores[:seasons, None] - floral)
             nests = foragers.nests(nesting + share * (scores[seasons:, None] - nesting))
             gain += response.gain(foragers.foraged(more_floral), nests, lost=share)
             # What is left of the cell's own crop shares in the new flowers' visitors.
-            gain += (1 - share) * foragers.foraged(own * more_floral) * response.per_flower
+            gain += (1 - share) * foragers.foraged(own_slope * more_floral) * response.per_flower
+        # Free these before the next group's transforms, which are the plan's peak of memory.
+        del response, floral, nesting, own_slope, more_floral, nests
     return gains

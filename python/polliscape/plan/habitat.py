@@ -24,7 +24,8 @@ from polliscape.plan.plausible import middle
 from polliscape.plan.regions import Regions
 from polliscape.plan.sites import Sites, shortlist
 from polliscape.service.lonsdorf.changes import DrawnChanges
-from polliscape.service.lonsdorf.habitat import Parts, moved
+from polliscape.service.lonsdorf.fields import CropCells, Fields
+from polliscape.service.lonsdorf.habitat import Parts
 from polliscape.service.lonsdorf.loaded import LoadedLandscape
 from polliscape.service.lonsdorf.maps import sum_fields
 from polliscape.service.lonsdorf.yields import field_changes, output_ha
@@ -38,10 +39,9 @@ _MOST_TRIALS_BY_SHAPE = 60
 class Plan:
     """New habitat, and what it gives.
 
-    A gain is a yearly change in the harvest, less the crop lost. If any crop has a
-    yield and a price it is in money, of those crops alone, and is also less the measures' cost.
-    Otherwise it is in fully
-    pollinated hectares of crop.
+    A gain is a yearly change in the harvest, less the crop lost. If any crop has a yield and a
+    price it is in money, of those crops alone, and is also less the measures' cost. Otherwise it is
+    in fully pollinated hectares of crop.
 
     Attributes
     ----------
@@ -226,21 +226,31 @@ def _curve(
 
 def _gain_by_cell(loaded: LoadedLandscape, sites: Sites, chosen: np.ndarray) -> np.ndarray:
     """The change in each crop cell's harvest, and in percent that of the crop's yield there."""
-    fields, gains = loaded.fields, np.full((2, loaded.habitat.valid.size), np.nan, np.float32)
-    gains[:, loaded.cells.cell[~np.isnan(loaded.abundance)]] = 0
+    fields, gains = loaded.fields, np.full((2, *loaded.grid.shape), np.nan, np.float32)
+    gains.reshape(2, -1)[:, loaded.cells.cell[~np.isnan(loaded.abundance)]] = 0
     if len(chosen):
         response = loaded.respond(*_as_change(loaded, sites, chosen))
-        window, distinct = response.before[0].window, np.unique(response.before[0].cell)
-        sums = []
-        for cells, abundance in (response.before, response.after):
-            position = np.searchsorted(distinct, cells.cell)
-            amounts = harvest(fields, cells, abundance), cells.hectares
-            sums.append([np.bincount(position, each, len(distinct)) for each in amounts])
-        (before, before_ha), (after, after_ha) = sums
-        with np.errstate(invalid="ignore", divide="ignore"):  # where no crop is left, or known
-            percent = 100 * (after / after_ha / (before / before_ha) - 1)
-        gains[:, moved(distinct, window, loaded.grid.whole)] += after - before, percent
-    return gains.reshape(2, *loaded.grid.shape)
+        window = response.before[0].window
+        before, before_per_ha = _harvest_by_cell(fields, *response.before)
+        after, after_per_ha = _harvest_by_cell(fields, *response.after)
+        reached = gains[:, *window.toslices()]
+        reached[0] += after - before
+        with np.errstate(invalid="ignore", divide="ignore"):  # where the harvest is worth nothing
+            reached[1] += 100 * (after_per_ha / before_per_ha - 1)
+    return gains
+
+
+def _harvest_by_cell(
+    fields: Fields, cells: CropCells, abundance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The harvest over the cells' window, in all and for a hectare of crop."""
+    shape = cells.window.height, cells.window.width
+    amounts, hectares = (
+        np.bincount(cells.cell, each, shape[0] * shape[1]).reshape(shape)
+        for each in (harvest(fields, cells, abundance), cells.hectares)
+    )
+    with np.errstate(invalid="ignore"):  # where there is no crop
+        return amounts, amounts / hectares
 
 
 def _by_region(

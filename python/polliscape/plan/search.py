@@ -43,7 +43,7 @@ def improve(model: CoarseModel, outcome: Outcome, step: float, rounds: int) -> O
         proposed = sites.filled(kept, _paying(sites, outcome.margins), most)
         if np.array_equal(proposed, chosen):
             break
-        if (trial := model.evaluate(proposed)).gain > outcome.gain:
+        if (trial := model.evaluate(proposed, rival=outcome)) is not outcome:
             outcome = trial
         elif step <= max(1, _SMALLEST_STEP * len(chosen)):
             break

@@ -19,7 +19,7 @@ from polliscape.io.grid import Grid
 from polliscape.service.crop_fields import require_polygons
 from polliscape.service.crops import TRAITS, Crop
 from polliscape.service.lonsdorf.cover import ScoredCover
-from polliscape.service.lonsdorf.habitat import Parts, moved
+from polliscape.service.lonsdorf.habitat import Parts
 from polliscape.service.lonsdorf.parameters import Parameters, scores_between
 from polliscape.service.lonsdorf.shapes import Shapes
 
@@ -37,7 +37,7 @@ _ROUNDING = 1e-6  # of a cell's area
 
 @dataclass(frozen=True)
 class CropCells:
-    """Each meeting of a field and a cell of a window, in the fields' order.
+    """Each meeting of a field and a cell of a window. Those in one cell are in the fields' order.
 
     Attributes
     ----------
@@ -54,13 +54,9 @@ class CropCells:
     field: np.ndarray
     hectares: np.ndarray
 
-    def where(self, kept: np.ndarray) -> Self:
-        """Those that a mask picks."""
+    def where(self, kept: np.ndarray | slice) -> Self:
+        """Those that a mask, an index or a slice picks."""
         return type(self)(self.window, self.cell[kept], self.field[kept], self.hectares[kept])
-
-    def __getitem__(self, window: Window) -> Self:
-        cell = moved(self.cell, self.window, window)
-        return type(self)(window, cell, self.field, self.hectares).where(cell >= 0)
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,7 @@ class Parts:
     @classmethod
     def joined(cls, window: Window, pieces: Sequence["Parts"]) -> Self:
         """All the parts of `pieces`, whose windows lie within `window`."""
-        cells = [
-            each.cell if each.window == window else moved(each.cell, each.window, window)
-            for each in pieces
-        ]
+        cells = [moved(each.cell, each.window, window) for each in pieces]
         rows, shares = ([getattr(each, name) for each in pieces] for name in ("row", "share"))
         return cls(window, *map(np.concatenate, (cells, rows, shares)))
 
@@ -130,10 +127,10 @@ def cover_shares(percent: np.ndarray) -> np.ndarray:
 
 def moved(cell: np.ndarray, source: Window, target: Window) -> np.ndarray:
     """Flat indices in `source` as flat indices in `target`; -1 for a cell outside it."""
+    if source == target:
+        return cell
     rows, columns = np.divmod(cell, source.width)
-    rows, columns = (
-        rows + source.row_off - target.row_off,
-        columns + source.col_off - target.col_off,
-    )
+    rows += source.row_off - target.row_off
+    columns += source.col_off - target.col_off
     inside = (rows >= 0) & (rows < target.height) & (columns >= 0) & (columns < target.width)
     return np.where(inside, rows * target.width + columns, -1)

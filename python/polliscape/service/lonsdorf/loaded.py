@@ -1,6 +1,7 @@
 """A landscape held in memory, where a what-if costs only the cells that it reaches."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from polliscape.service.lonsdorf.fields import CropCells
 from polliscape.service.lonsdorf.habitat import Habitat, Parts, moved
 from polliscape.service.lonsdorf.landscape import Landscape
 from polliscape.service.lonsdorf.model import FEWEST_FLOWERS, Foragers, Foraging, alike, forage
-from polliscape.service.lonsdorf.yields import field_changes, field_results, field_sums
+from polliscape.service.lonsdorf.yields import field_changes, field_results, field_sums, in_season
 
 MAX_LOADED_CELLS = 50_000_000
 MAX_LOADED_CELLS_TIMES_RANGES = 100_000_000
@@ -52,6 +53,7 @@ class LoadedLandscape:
     groups : list of (Foragers, Foraging)
         Over the whole map.
     cells : CropCells
+        In the order of the map's cells.
     abundance : numpy.ndarray
         At each of `cells`, in its crop's season; NaN where unknown.
     sums : numpy.ndarray
@@ -69,11 +71,10 @@ class LoadedLandscape:
         for guilds in alike(landscape.parameters.guilds):
             foragers = Foragers(guilds, Decay(self.grid, guilds[0].foraging_distance_m))
             self.groups.append((foragers, forage(foragers, self.habitat, whole)))
-        self.cells = landscape.crop_cells(whole)
-        self._by_cell = np.argsort(self.cells.cell, kind="stable")
-        self._sorted_cells = self.cells.cell[self._by_cell]
-        per_flower = [each.per_flower.ravel()[self.cells.cell] for _, each in self.groups]
-        self.abundance = self._abundance(self.cells, per_flower)
+        cells = landscape.crop_cells(whole)
+        self.cells = cells = cells.where(np.argsort(cells.cell, kind="stable"))
+        per_flower = (each.per_flower for _, each in self.groups)
+        self.abundance = self._abundance(cells, self.habitat.floral, per_flower)
         self.sums = field_sums(self.fields, self.cells, self.abundance)
 
     @property
@@ -124,36 +125,32 @@ class LoadedLandscape:
         new = old.converted(new_land, self.landscape.parameters.scores)
         rows, columns = np.max([foragers.decay.reach for foragers, _ in self.groups], axis=0) * 2
         reached = self.grid.grown(new.window, (int(rows), int(columns)))
-        entries = self._entries_in(reached)
-        before = self.cells.where(entries)[reached]
+        before, abundance = self._crop_in(reached)
         after = self.fields.converted(before, Parts.joined(reached, [new_land]), self.grid, drawn)
-        per_flower = [_per_flower(*group, old, new, after) for group in self.groups]
-        return Response(
-            (before, self.abundance[entries]), (after, self._abundance(after, per_flower, new))
-        )
+        floral = self.habitat[reached].floral.copy()
+        floral[:, *within(new.window, reached)] = new.floral
+        per_flower = (_per_flower(*group, old, new, reached) for group in self.groups)
+        return Response((before, abundance), (after, self._abundance(after, floral, per_flower)))
 
-    def _entries_in(self, window: Window) -> np.ndarray:
-        """The positions among `cells` of those in `window`, in their order."""
-        top, bottom = np.array(window.toranges()[0]) * self.grid.width
-        entries = self._by_cell[slice(*np.searchsorted(self._sorted_cells, [top, bottom]))]
-        columns = self.cells.cell[entries] % self.grid.width - window.col_off
-        return np.sort(entries[(columns >= 0) & (columns < window.width)])
+    def _crop_in(self, window: Window) -> tuple[CropCells, np.ndarray]:
+        """The crop in a window, and its abundance."""
+        ends = np.array(window.toranges()[0]) * self.grid.width
+        rows = slice(*np.searchsorted(self.cells.cell, ends))
+        cells = self.cells.where(rows)
+        cells = replace(cells, window=window, cell=moved(cells.cell, cells.window, window))
+        return cells.where(cells.cell >= 0), self.abundance[rows][cells.cell >= 0]
 
     def _abundance(
-        self, cells: CropCells, per_flower: list[np.ndarray], changed: Habitat | None = None
+        self, cells: CropCells, floral: np.ndarray, per_flower: Iterable[np.ndarray]
     ) -> np.ndarray:
+        """At each of `cells`, from the flowers and each group's `per_flower` over their window."""
         season = self.fields.traits["season"][cells.field]
-        on_map = moved(cells.cell, cells.window, self.grid.whole)
-        floral = self.habitat.floral.reshape(len(self.habitat.floral), -1)[season, on_map]
-        if changed is not None:
-            at = moved(cells.cell, cells.window, changed.window)
-            floral[at >= 0] = changed.floral[
-                season[at >= 0], *np.divmod(at[at >= 0], changed.window.width)
-            ]
         visits = np.zeros(len(season))
         for (foragers, _), each in zip(self.groups, per_flower, strict=True):
-            visits += foragers.activity[season] * each
-        return np.where(self.known.ravel()[on_map], floral * visits, np.nan)
+            visits += foragers.activity[season] * each.take(cells.cell)
+        visits *= in_season(self.fields, cells, floral)
+        visits[~self.known[cells.window.toslices()].take(cells.cell)] = np.nan
+        return visits
 
 
 def require_loadable(landscape: Landscape) -> None:
@@ -177,31 +174,29 @@ def require_loadable(landscape: Landscape) -> None:
 
 
 def _per_flower(
-    foragers: Foragers, foraging: Foraging, old: Habitat, new: Habitat, cells: CropCells
+    foragers: Foragers, foraging: Foraging, old: Habitat, new: Habitat, at: Window
 ) -> np.ndarray:
-    """`K* supply / flowers` at each of `cells`, once `new` has replaced `old`."""
+    """`K* supply / flowers` over `at`, once `new` has replaced `old` two ranges within it."""
     decay, window = foragers.decay, new.window
     near, far = decay.around(window), decay.around(window, 2)
-    on_near = near.toslices()
-    more_foraged = foragers.foraged(new.floral) - foragers.foraged(old.floral)
-    more_flowers = _spread(decay, more_foraged, window, near) * foraging.flowers.per_weight[on_near]
-    flowers = np.maximum(foraging.flowers.mean[on_near] + more_flowers, FEWEST_FLOWERS)
+    on_near, on_far = near.toslices(), far.toslices()
+    flowers = foraging.flowers.mean[on_far].copy()
+    arriving = foraging.per_flower[on_far] * flowers
 
-    rows, columns = np.divmod(cells.cell, cells.window.width)
-    at = rows + cells.window.row_off, columns + cells.window.col_off
-    flowers_at = foraging.flowers.mean[at]
-    arriving = foraging.per_flower[at] * flowers_at
+    more_foraged = foragers.foraged(new.floral) - foragers.foraged(old.floral)
+    near_flowers = flowers[within(near, far)]
+    near_flowers += (
+        _spread(decay, more_foraged, window, near) * foraging.flowers.per_weight[on_near]
+    )
+    np.maximum(near_flowers, FEWEST_FLOWERS, out=near_flowers)
     if not foragers.has_source:
         nests = foraging.nests[on_near].copy()
         nests[within(window, near)] = foragers.nests(new.nesting)
-        more_arriving = _spread(decay, flowers * nests - foraging.supply[on_near], near, far)
-        in_far = moved(cells.cell, cells.window, far)
-        is_in = in_far >= 0
-        more_at = more_arriving[np.divmod(in_far[is_in], far.width)]
-        arriving[is_in] += more_at * foraging.per_source_weight[at][is_in]
-    in_near = moved(cells.cell, cells.window, near)
-    flowers_at[in_near >= 0] = flowers.ravel()[in_near[in_near >= 0]]
-    return np.maximum(arriving, 0) / flowers_at
+        more_supply = near_flowers * nests - foraging.supply[on_near]
+        arriving += _spread(decay, more_supply, near, far) * foraging.per_source_weight[on_far]
+    per_flower = foraging.per_flower[at.toslices()].copy()
+    per_flower[within(far, at)] = np.maximum(arriving, 0) / flowers
+    return per_flower
 
 
 def _spread(decay: Decay, values: np.ndarray, window: Window, at: Window) -> np.ndarray:

@@ -16,7 +16,7 @@ from polliscape.io.tiles import Destination, map_tiles
 from polliscape.service.lonsdorf.fields import CropCells, Fields
 from polliscape.service.lonsdorf.landscape import Landscape
 from polliscape.service.lonsdorf.model import Foragers, forage
-from polliscape.service.lonsdorf.yields import field_sums, pollination
+from polliscape.service.lonsdorf.yields import field_sums, in_season, pollination
 
 TOTAL = "total_pollinator_abundance_"
 _YIELD_RASTERS = ("farm_pollinators", "total_pollinator_yield", "wild_pollinator_yield")
@@ -134,11 +134,6 @@ def _sums_tile(
     if len(cells.cell):
         abundance = in_season(landscape.fields, cells, landscape.abundance(tile, groups))
     yield "sums", field_sums(landscape.fields, cells, abundance)
-
-
-def in_season(fields: Fields, cells: CropCells, totals: np.ndarray) -> np.ndarray:
-    """The abundance at each of `cells` in its crop's season, from (season, row, column)."""
-    return totals.reshape(len(totals), -1)[fields.traits["season"][cells.field], cells.cell]
 
 
 def _yield_rasters(fields: Fields, cells: CropCells, abundance: np.ndarray) -> np.ndarray:

@@ -101,6 +101,8 @@ def sensitivity(
     near = decay.around(at)
     per_supply = worth_of_supply(foragers, foraging, demand, near)
     spread = worth_of_flowers(foraging, demand, per_supply, near)
+    per_supply = per_supply[within(at, near)][cells]
+    per_foraged = decay.scatter(spread, near, at, foragers.far.get("worth of flowers"))[cells]
     own_weight, mean, nests = (
         each[within(at, flowers.window)][cells]
         for each in (flowers.per_weight, flowers.mean, foraging.nests)
@@ -110,8 +112,8 @@ def sensitivity(
     )
     own_pull = own_demand * own_weight / mean
     return Sensitivity(
-        per_foraged=decay.scatter(spread, near, at, foragers.far.get("worth of flowers"))[cells],
-        per_supply=per_supply[within(at, near)][cells],
+        per_foraged=per_foraged,
+        per_supply=per_supply,
         own_per_foraged=own_pull * (nests * own_weight - per_flower),
         own_per_supply=own_pull,
         flowers=mean,

@@ -15,16 +15,21 @@ from polliscape.service.lonsdorf.model import farm_pollinators
 INVEST_COLUMNS = ["p_abund", "y_tot", "pdep_y_w", "y_wild"]
 
 
+def in_season(fields: Fields, cells: CropCells, layers: np.ndarray) -> np.ndarray:
+    """The value at each of `cells` in its crop's season, from `layers` as (season, row, column)."""
+    return layers.take(fields.traits["season"][cells.field] * layers[0].size + cells.cell)
+
+
 def pollination(fields: Fields, cells: CropCells, abundance: np.ndarray) -> np.ndarray:
     """`FP`, `total` and `wild` for each of `cells`, as (3, cell), from its known `abundance`."""
-    traits = {name: values[cells.field] for name, values in fields.traits.items()}
-    wild, managed = farm_pollinators(abundance, traits["half_sat"]), traits["p_managed"]
+    wild = farm_pollinators(abundance, fields.traits["half_sat"][cells.field])
+    managed = fields.traits["p_managed"][cells.field]
     if fields.scores is not None:
         # As in InVEST, where farms overlap the last of each season counts, and the seasons add up.
         distinct, position = np.unique(cells.cell, return_inverse=True)
         by_season = np.zeros((fields.traits["season"].max() + 1, len(distinct)))
         by_cell = np.zeros(len(distinct))
-        by_season[traits["season"], position], by_cell[position] = wild, managed
+        by_season[fields.traits["season"][cells.field], position], by_cell[position] = wild, managed
         wild, managed = by_season.sum(axis=0)[position], by_cell[position]
     total = np.minimum(managed + wild, 1)
     return np.array([wild, total, np.maximum(total - managed, 0)])
