@@ -1,5 +1,6 @@
 import html
 import re
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -21,6 +22,8 @@ from polliscape.io.grid import Grid
 from polliscape.io.ground import ELLIPSOID, WGS84
 from polliscape.plan.regions import OUTSIDE, Regions
 from polliscape.plan.totals import total_service
+from polliscape.service.honeybees import read_apiaries
+from polliscape.service.managed import assess_honey_bees
 from polliscape.service.result import CropService, ServiceResult
 
 # Four cells of 100 ha in a row. Replicate r is r hundredths higher.
@@ -307,24 +310,46 @@ def test_the_command_reports_fields_regions_and_value(source, tmp_path):
     assert str(tmp_path) not in (tmp_path / "out/report.html").read_text()
 
 
-def test_a_report_is_the_same_wherever_in_its_square_an_apiary_stands(tmp_path):
+def test_results_are_the_same_wherever_in_its_square_an_apiary_stands(tmp_path):
     source = write_raster(tmp_path / "bee.tif", np.full((100, 101), 0.5, "f4"), cell=100)
-    pictures, maps = [], []
-    for x, y in ((400_650, 299_350), (404_450, 295_450)):
+
+    def run(x, y, **options):
         hives = write_text(tmp_path / "hives.csv", f"x,y,colonies\n{x},{y},7\n407500,292500,3\n")
+        honey_bees = {"apiaries": hives, "crs": "EPSG:27700", "foraging_distance_m": 300}
         study = {
             "species": [{"name": "bee", "source": source, "foraging_distance_m": 500}],
-            "honey_bees": {"apiaries": hives, "crs": "EPSG:27700", "foraging_distance_m": 300},
+            "honey_bees": honey_bees | options,
         }
-        report = ps.run_study(study, tmp_path / str(x))
-        pictures.append(re.findall(r"[A-Za-z0-9+/]{200,}", report.read_text()))
-        maps.append(read_raster(report.parent / "service/honey_bees.tif"))
+        return ps.run_study(study, tmp_path / str(x)).parent
+
+    folders = run(400_650, 299_350), run(404_450, 295_450)
+    pictures = [
+        re.findall(r"[A-Za-z0-9+/]{200,}", (each / "report.html").read_text()) for each in folders
+    ]
     assert pictures[0] and pictures[0] == pictures[1]
-    assert np.argmax(maps[0]) != np.argmax(maps[1])
-    squares = read_raster(report.parent / "service/honey_bees_in_squares.tif")
+    rasters = [sorted(map(Path.read_bytes, each.rglob("*.tif"))) for each in folders]
+    assert rasters[0] and rasters[0] == rasters[1]
+    squares = read_raster(folders[0] / "service/honey_bees_in_squares.tif")
     np.testing.assert_array_equal(squares, [[7, 0], [0, 3]])
-    assert "by 5 km square" in words(report)
-    assert "No part of the map is clearly below that" in words(report)
+    rough = read_raster(folders[0] / "service/honey_bees.tif")
+    assert rough[75, 75] / rough[25, 25] == pytest.approx(3 / 7, rel=0.01)
+    assert rough[25, 75] == 0
+    assert "by 5 km square" in words(folders[0] / "report.html")
+    assert "No part of the map is clearly below that" in words(folders[0] / "report.html")
+
+    exact = read_raster(run(400_650, 299_350, exact_map=True) / "service/honey_bees.tif")
+    assert exact[6, 6] == 1
+
+
+def test_the_rough_map_of_honey_bees_keeps_sea_and_uncounted_squares_apart(tmp_path):
+    land = np.ones((10, 30), "f4")
+    land[:, :5] = np.nan
+    land = ps.Layer(write_raster(tmp_path / "land.tif", land))
+    hives = pd.DataFrame({"x": [405_500, 428_500], "y": 298_500, "colonies": [4, None]})
+    assess_honey_bees(read_apiaries(hives, 500, "EPSG:27700"), land, None, ps.Destination(tmp_path))
+    rough = read_raster(tmp_path / "honey_bees.tif")
+    assert (rough[:5, 5:10] > 0.5).all() and (rough[:, 14:22] == 0).all()
+    assert np.isnan(rough[:, :5]).all() and np.isnan(rough[:5, 25:]).all()
 
 
 def test_lonsdorf_warns_of_crop_off_the_map_with_no_report():

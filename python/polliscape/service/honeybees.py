@@ -1,7 +1,7 @@
 """Service from managed honey bees, which is shown beside wild service and never added to it."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -91,24 +91,41 @@ def map_honey_bees(
     pathlib.Path
         The map, from 0 to 1. Its peaks show where the apiaries are.
     """
-    land, to = Layer.of(land), Destination.of(to)
-    grid = land.grid
+    land = Layer.find(land)
     if isinstance(foragers, Apiaries):
-        cells = foragers.points.cells_in(grid)
-        decay = Decay(grid, foragers.foraging_distance_m, cutoff)
-        task = partial(_spread_tile, cells[cells >= 0], foragers.colonies[cells >= 0], decay, land)
+        cells = foragers.points.cells_in(land.grid)
+        decay = Decay(land.grid, foragers.foraging_distance_m, cutoff)
+        density = partial(
+            spread_colonies, cells[cells >= 0], foragers.colonies[cells >= 0], decay, land
+        )
     else:
-        task = partial(_aligned_tile, replace(Layer.of(foragers), quantity="amount"), grid, land)
-    with tempfile.TemporaryDirectory(dir=to.file("honey_bees.tif").parent) as scratch:
-        peaks = map_tiles(task, grid, {"density": ["foragers"]}, replace(to, folder=Path(scratch)))
-        density = Layer(Path(scratch) / "density.tif")
-        sample = density.preview(_PERCENTILE_SAMPLE_SIDE)
-        if not (sample > 0).any():
-            raise InputError("No honey bees are known anywhere on the study's map.")
-        least = np.percentile(sample[sample > 0], _ABSENT_BELOW_PERCENTILE)
-        rescale = partial(_rescaled_tile, density, grid, least, max(peaks["peak"]))
-        map_tiles(rescale, grid, {"honey_bees": ["service"]}, to)
-    return to.raster("honey_bees")
+        density = partial(_on_land, Layer.find(foragers), land)
+    return _map_rescaled(density, land, Destination.of(to), "service", _ABSENT_BELOW_PERCENTILE)
+
+
+def map_from_squares(
+    in_squares: Layer, decay: Decay | None, land: Layer, destination: Destination
+) -> Path:
+    """A rough `honey_bees.tif` that can be passed on, as it knows only each square's total.
+
+    Parameters
+    ----------
+    in_squares : Layer
+        Colonies or foragers in coarse squares. They are taken to be spread evenly within each.
+    decay : Decay or None
+        The kernel by which colonies forage; None for foragers.
+    land, destination
+        As `land` and `to` of `map_honey_bees`.
+
+    Returns
+    -------
+    pathlib.Path
+        Forager density over its maximum, from 0 to 1.
+    """
+    density = partial(_on_land, in_squares, land)
+    if decay:
+        density = partial(_spread_evenly, in_squares, decay, land)
+    return _map_rescaled(density, land, destination, "rough service, from totals by square", 0)
 
 
 def spread_colonies(
@@ -132,12 +149,25 @@ def spread_colonies(
     numpy.ndarray
         Colonies in each cell of `tile`. NaN off the land, and in range of an uncounted apiary.
     """
-    near, far = decay.around(tile), decay.around(tile, 2)
+    near = decay.around(tile)
     rows, columns = np.divmod(cells, decay.grid.width)
     rows, columns = rows - near.row_off, columns - near.col_off
     inside = (rows >= 0) & (rows < near.height) & (columns >= 0) & (columns < near.width)
     hives = np.zeros((near.height, near.width))
     np.add.at(hives, (rows[inside], columns[inside]), colonies[inside])
+    return _spread(hives, decay, land, tile)
+
+
+def _spread_evenly(in_squares: Layer, decay: Decay, land: Layer, tile: Window) -> np.ndarray:
+    near = decay.around(tile)
+    hives = replace(in_squares, quantity="amount").read(decay.grid, near).astype(float)
+    hives[np.isnan(hives) & np.isnan(land.read(decay.grid, near))] = 0  # a square with no land
+    return _spread(hives, decay, land, tile)
+
+
+def _spread(hives: np.ndarray, decay: Decay, land: Layer, tile: Window) -> np.ndarray:
+    """`hives` is the colonies in each cell of one foraging range round `tile`."""
+    near, far = decay.around(tile), decay.around(tile, 2)
     land_in_range = decay.gather(np.isfinite(land.read(decay.grid, far)).astype(float), far, near)
     shares = np.divide(hives, land_in_range, where=land_in_range > 1e-6, out=np.zeros_like(hives))
     density = decay.scatter(np.nan_to_num(shares), near, tile)
@@ -146,20 +176,37 @@ def spread_colonies(
     return np.where(unknown | np.isnan(land.read(decay.grid, tile)), np.nan, density)
 
 
-def _spread_tile(
-    cells: np.ndarray, colonies: np.ndarray, decay: Decay, land: Layer, tile: Window
+def _on_land(foragers: Layer, land: Layer, tile: Window) -> np.ndarray:
+    grid = land.grid
+    density = replace(foragers, quantity="amount").read(grid, tile)
+    return np.where(np.isnan(land.read(grid, tile)), np.nan, density)
+
+
+def _map_rescaled(
+    density_in: Callable[[Window], np.ndarray],
+    land: Layer,
+    destination: Destination,
+    band: str,
+    absent_below_percentile: float,
+) -> Path:
+    grid = land.grid
+    with tempfile.TemporaryDirectory(dir=destination.file("honey_bees.tif").parent) as folder:
+        scratch = replace(destination, folder=Path(folder))
+        peaks = map_tiles(partial(_density_tile, density_in), grid, {"density": [band]}, scratch)
+        density = Layer(scratch.raster("density"))
+        sample = density.preview(_PERCENTILE_SAMPLE_SIDE)
+        if not (sample > 0).any():
+            raise InputError("No honey bees are known anywhere on the study's map.")
+        least = np.percentile(sample[sample > 0], absent_below_percentile)
+        rescale = partial(_rescaled_tile, density, grid, least, max(peaks["peak"]))
+        map_tiles(rescale, grid, {"honey_bees": [band]}, destination)
+    return destination.raster("honey_bees")
+
+
+def _density_tile(
+    density_in: Callable[[Window], np.ndarray], tile: Window
 ) -> Iterator[tuple[str, Any]]:
-    return _with_peak(spread_colonies(cells, colonies, decay, land, tile))
-
-
-def _aligned_tile(
-    foragers: Layer, grid: Grid, land: Layer, tile: Window
-) -> Iterator[tuple[str, Any]]:
-    return _with_peak(np.where(np.isnan(land.read(grid, tile)), np.nan, foragers.read(grid, tile)))
-
-
-def _with_peak(density: np.ndarray) -> Iterator[tuple[str, Any]]:
-    yield "density", density
+    yield "density", (density := density_in(tile))
     yield "peak", np.float32(np.nanmax(density, initial=0))
 
 
@@ -192,10 +239,8 @@ def low_service_hectares(
     """
     grid, few_ha, unknown_ha, both_ha = wild.grid, 0.0, 0.0, np.zeros(1 + len(replicates))
     for tile in grid.tiles(512):
-        from_wild, from_hives = (
-            read_layers([wild, *replicates], grid, tile),
-            managed.read(grid, tile),
-        )
+        from_wild = read_layers([wild, *replicates], grid, tile)
+        from_hives = managed.read(grid, tile)
         hectares = crop.hectares(grid, tile) * ~np.isnan(from_wild[0])
         few = is_low(from_hives, low)
         few_ha += hectares[few].sum(dtype=float)

@@ -1,6 +1,8 @@
 """Honey-bee service beside wild service, in a form that can be passed on."""
 
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,16 @@ from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer
 from polliscape.io.ledger import Ledger
 from polliscape.io.tiles import Destination
-from polliscape.service.convolution import DEFAULT_CUTOFF
-from polliscape.service.honeybees import Apiaries, low_service_hectares, map_honey_bees
+from polliscape.service.convolution import DEFAULT_CUTOFF, Decay
+from polliscape.service.honeybees import (
+    Apiaries,
+    low_service_hectares,
+    map_from_squares,
+    map_honey_bees,
+)
 from polliscape.service.result import DEFAULT_LOW_SERVICE, ServiceResult
 
-PUBLIC_SQUARE_M = 5000.0  # no report places an apiary more finely
+PUBLIC_SQUARE_M = 5000.0  # no result places an apiary more finely
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,8 @@ class HoneyBeeService:
 
     Attributes
     ----------
-    layer : Layer
-        Service from 0 to 1. Its peaks show where the apiaries are.
+    is_map_exact : bool
+        Whether `honey_bees.tif` peaks at each apiary.
     in_squares : Layer
         Colonies, or foragers, in squares at least `square_m` metres wide, which is safe to show.
     foraging_distance_m : float or None
@@ -36,7 +43,7 @@ class HoneyBeeService:
         Each crop's `low_service_hectares`, under the threshold `low_service`.
     """
 
-    layer: Layer
+    is_map_exact: bool
     in_squares: Layer
     square_m: float
     foraging_distance_m: float | None
@@ -51,6 +58,7 @@ def assess_honey_bees(
     wild: ServiceResult | None,
     destination: Destination,
     cutoff: float = DEFAULT_CUTOFF,
+    exact_map: bool = False,
 ) -> HoneyBeeService:
     """Map honey bees, and find the crop that has few of them.
 
@@ -62,18 +70,25 @@ def assess_honey_bees(
         Wild bees' service to the crops.
     destination : Destination
         For `honey_bees.tif` and `honey_bees_in_squares.tif`.
+    exact_map : bool
+        Keep the map that the figures come from, whose peaks show where the apiaries are. Otherwise
+        `honey_bees.tif` is made from the squares alone.
 
     Returns
     -------
     HoneyBeeService
     """
-    layer, areas = Layer(map_honey_bees(foragers, land, destination, cutoff)), None
-    if wild:
-        areas = pd.DataFrame(
-            {"crop": each.crop.name}
-            | low_service_hectares(each.crop, each.layer, layer, wild.low_service, each.replicates)
-            for each in wild.crops
-        )
+    areas = None
+    with tempfile.TemporaryDirectory(dir=destination.file("honey_bees.tif").parent) as scratch:
+        place = destination if exact_map else replace(destination, folder=Path(scratch))
+        exact = Layer(map_honey_bees(foragers, land, place, cutoff))
+        if wild:
+            low = wild.low_service
+            areas = pd.DataFrame(
+                {"crop": each.crop.name}
+                | low_service_hectares(each.crop, each.layer, exact, low, each.replicates)
+                for each in wild.crops
+            )
     square_m = max(PUBLIC_SQUARE_M, round(land.grid.central_cell_size_m.max(), -3))
     distance_m, off_map = None, 0
     if isinstance(foragers, Apiaries):
@@ -84,8 +99,11 @@ def assess_honey_bees(
         if loss := ledger.large_loss("the apiaries"):
             warn(loss)
     in_squares = _in_squares(foragers, land, square_m, destination)
+    if not exact_map:
+        decay = Decay(land.grid, distance_m, cutoff) if distance_m else None
+        map_from_squares(in_squares, decay, land, destination)
     low_service = wild.low_service if wild else DEFAULT_LOW_SERVICE
-    return HoneyBeeService(layer, in_squares, square_m, distance_m, off_map, areas, low_service)
+    return HoneyBeeService(exact_map, in_squares, square_m, distance_m, off_map, areas, low_service)
 
 
 def _in_squares(

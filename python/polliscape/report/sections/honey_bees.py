@@ -40,8 +40,8 @@ def describe(destination: Destination, managed_service: HoneyBeeService) -> Sect
         Picture(
             map_panels(destination, "honey_bees", shown, legend),
             f"Honey bees by {square}, so that no apiary can be found from this report. The squares"
-            " are stretched to fit the map. Blank"
-            " ones are unknown or off the map. Their service is never added to wild bees'.",
+            " are stretched to fit the map. Blank ones are unknown or off the map. Honey bees'"
+            " service is never added to wild bees'.",
         )
     )
     if managed.low_areas is not None:
@@ -59,6 +59,13 @@ def describe(destination: Destination, managed_service: HoneyBeeService) -> Sect
             " the map."
         )
         section.add(Rows(printed(managed.low_areas, {"crop": "Crop"}, _FIGURES), caption))
+    if managed.is_map_exact:
+        section.add("honey_bees.tif peaks at each apiary, so take care who receives it.")
+    else:
+        section.add(
+            "These figures use the bees' true positions. honey_bees.tif is made from the squares"
+            " alone, so it is safe to pass on, but too rough to judge a field by."
+        )
     if managed.apiaries_off_map:
         section.add(
             f"Apiaries that lie off the map, and were left out: {managed.apiaries_off_map:,}."

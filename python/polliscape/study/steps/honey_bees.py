@@ -27,6 +27,7 @@ class HoneyBees(Table):
     crs: Crs | None = None
     foraging_distance_m: Positive = 1500.0
     foragers: File | None = None
+    exact_map: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -66,6 +67,7 @@ def foragers(honey_bees: HoneyBees, service_grid: Grid | None = None) -> Apiarie
 @step("Honey bees", folder="service")
 def managed_service(
     destination: Destination,
+    honey_bees: HoneyBees,
     foragers: Apiaries | Layer,
     land: Layer,
     service: Service,
@@ -74,7 +76,9 @@ def managed_service(
     """Honey-bee service, and where it and wild service are low."""
     from polliscape.service.managed import assess_honey_bees
 
-    managed = assess_honey_bees(foragers, land, wild_service, destination, service.cutoff)
+    managed = assess_honey_bees(
+        foragers, land, wild_service, destination, service.cutoff, honey_bees.exact_map
+    )
     if managed.low_areas is not None:
         destination.save_table(managed.low_areas, "low_service")
     return managed
