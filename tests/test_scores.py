@@ -20,7 +20,8 @@ from polliscape.errors import InputError
 from polliscape.io.cover import COVERS
 from polliscape.io.layers import Layer
 from polliscape.io.legends import LEGENDS, check_legend
-from polliscape.service.lonsdorf.parameters import drawn_dependence, read_parameters
+from polliscape.service.lonsdorf.parameters import read_parameters
+from polliscape.service.lonsdorf.ranges import drawn_dependence
 
 GUILDS = (
     "species,nesting_suitability_ground_index,foraging_activity_spring_index,alpha,"
@@ -107,7 +108,6 @@ def test_a_legend_is_complete_and_every_value_is_accounted_for(legend, bundled):
     assert set(listed[listed.basis == "published"].source) <= set(REFERENCES)
     assert ((listed.low <= listed.value) & (listed.value <= listed.high)).all()
     assert (listed.low < listed.high)[listed.value > 0].all()
-    assert parameters.references
     np.testing.assert_array_equal(table[list(COVERS)].sum(axis=1), 100 * table.no_data.isna())
     assert any(crop.dependence > 0 for crop in parameters.crops)
     farmland = parameters.scores[parameters.eligible]

@@ -1,3 +1,5 @@
+"""`polliscape service`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -181,9 +181,8 @@ class BlockModel:
         blocks, fields = self.blocks, self.fields
         shortfall = (blocks.plot_ha * self.at_stake_per_ha) @ (1 - met)
         weights = blocks.plot_ha * fields.weights[blocks.plot_field]
-        return weights @ met / (
-            weights.sum() or np.nan
-        ), blocks.field_ha @ fields.worth_per_ha - shortfall
+        need_met = weights @ met / (weights.sum() or np.nan)
+        return need_met, blocks.field_ha @ fields.worth_per_ha - shortfall
 
     def _group(self, foragers: Foragers) -> Group:
         blocks, season = self.blocks, self._traits["season"]
@@ -229,10 +228,8 @@ def _read_band(
     fields, size = landscape.fields, window.height * window.width
     assert fields
     across, first = math.ceil(window.width / side), window.row_off * window.width
-    block_count, first_block = (
-        math.ceil(window.height / side) * across,
-        window.row_off // side * across,
-    )
+    block_count = math.ceil(window.height / side) * across
+    first_block = window.row_off // side * across
     block = (
         np.arange(window.height)[:, None] // side * across + np.arange(window.width) // side
     ).ravel()
@@ -287,6 +284,5 @@ def _gather(decay: Decay, values: np.ndarray) -> np.ndarray:
 
 
 def _scatter(decay: Decay, values: np.ndarray) -> np.ndarray:
-    return decay.scatter(
-        values.reshape(decay.grid.shape), decay.grid.whole, decay.grid.whole
-    ).ravel()
+    whole = decay.grid.whole
+    return decay.scatter(values.reshape(decay.grid.shape), whole, whole).ravel()

@@ -14,9 +14,9 @@ from polliscape.io.coverage import Coverage
 from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer
 from polliscape.service.crop_fields import CropFields, open_cover
+from polliscape.service.lonsdorf.crop_classes import Measure
 from polliscape.service.lonsdorf.landscape import Landscape
 from polliscape.service.lonsdorf.loaded import require_loadable
-from polliscape.service.lonsdorf.parameters import Measure
 
 DEFAULT_DRAWS = 30
 SHORTEST_STRIP_M = 90.0

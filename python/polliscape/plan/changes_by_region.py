@@ -14,8 +14,8 @@ from polliscape.io.grid import Grid
 from polliscape.io.layers import Layer, read_layers
 from polliscape.plan.gains import harvest
 from polliscape.plan.regions import OUTSIDE, Regions
-from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
-from polliscape.service.lonsdorf.maps import total_names
+from polliscape.service.lonsdorf.job import LonsdorfJob
+from polliscape.service.lonsdorf.result import LonsdorfResult
 from polliscape.service.lonsdorf.yields import in_season
 
 _ROUNDING = 1e-5  # of a total
@@ -68,7 +68,7 @@ def _scenario_tile(job: LonsdorfJob, result: LonsdorfResult, tile: Window) -> di
     changes = {"d_crop_ha": np.zeros(size), "gain": np.zeros(size)}
     for sign, folder, changed in ((-1, "", ()), (1, "scenario/", job.changes)):
         landscape = replace(job.landscape, changes=changed)
-        totals = [Layer(result.rasters[folder + name]) for name in total_names(landscape)]
+        totals = [Layer(path) for path in result.by_season(folder).values()]
         cells = landscape.crop_cells(tile)
         abundance = in_season(fields, cells, read_layers(totals, landscape.grid, tile))
         amounts = cells.hectares * ~np.isnan(abundance), harvest(fields, cells, abundance)

@@ -12,7 +12,7 @@ from polliscape.plan.brief import Brief
 from polliscape.service.lonsdorf.fields import CropCells, Fields
 from polliscape.service.lonsdorf.loaded import LoadedLandscape
 from polliscape.service.lonsdorf.sensitivity import sensitivity
-from polliscape.service.lonsdorf.yields import pollination
+from polliscape.service.lonsdorf.yields import by_season, pollination
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,10 @@ def _mapped(
     loaded: LoadedLandscape, standing: np.ndarray, slope: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the crop's cells give to a goal, and its derivative by their abundance, as maps."""
-    crop, floral, known = loaded.cells, loaded.habitat.floral, ~np.isnan(loaded.abundance)
-    by_cell = np.bincount(crop.cell, np.where(known, standing, 0), floral[0].size)
-    by_season = np.zeros(floral.size, np.float32)
-    at = loaded.fields.traits["season"][crop.field] * floral[0].size + crop.cell
-    np.add.at(by_season, at, np.where(known, slope, 0).astype(np.float32))
-    return by_cell.reshape(loaded.grid.shape), by_season.reshape(floral.shape)
+    crop, known, seasons = loaded.cells, ~np.isnan(loaded.abundance), len(loaded.habitat.floral)
+    by_cell = np.bincount(crop.cell, np.where(known, standing, 0), loaded.known.size)
+    slope = by_season(loaded.fields, crop, np.where(known, slope, 0), seasons)
+    return by_cell.reshape(loaded.grid.shape), slope
 
 
 def _gains(

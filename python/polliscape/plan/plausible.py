@@ -9,8 +9,9 @@ from polliscape.io.workers import Workers
 from polliscape.plan.blocks import BlockModel, Blocks
 from polliscape.service.lonsdorf import ranges
 from polliscape.service.lonsdorf.fields import Fields
-from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
+from polliscape.service.lonsdorf.job import LonsdorfJob
 from polliscape.service.lonsdorf.parameters import Parameters
+from polliscape.service.lonsdorf.result import LonsdorfResult
 
 type Range = tuple[float, float]
 _PERCENTILES = (5, 95)
@@ -43,9 +44,9 @@ def plausible_ranges(
     landscape = job.landscape
     if not (landscape.fields and result.need_met is not None and np.isfinite(result.need_met)):
         return None
-    landscapes = (
-        [landscape, replace(landscape, changes=job.changes)] if job.changes else [landscape]
-    )
+    landscapes = [landscape]
+    if job.changes:
+        landscapes.append(replace(landscape, changes=job.changes))
     figures = partial(_figures, list(map(Blocks.read, landscapes)))
     central = figures((landscape.parameters, landscape.fields))
     drawn = (draw(landscape.parameters, landscape.fields, each) for each in seeds(seed, draws))
@@ -93,9 +94,7 @@ def draw(
         )
     if scores is not None:
         limits = ranges.score_range(scores, np.full(len(scores), ranges.SCORE_PLUS_MINUS))
-        sizes = len(parameters.seasons), len(parameters.substrates)
-        positions = np.column_stack([ranges.shared_draws(scores, generator) for _ in sizes])
-        scores = ranges.between(scores, *limits, positions.repeat(sizes, axis=1))
+        scores = ranges.drawn_scores(scores, *limits, len(parameters.seasons), generator)
     return parameters, replace(fields, table=table, scores=scores)
 
 

@@ -251,9 +251,8 @@ def decay_mean(
     >>> decay_mean(np.array([[1.0, 0, np.nan]]), 100, 100).round(3).tolist()
     [[0.731, 0.269, nan]]
     """
-    return Decay(PlainGrid(np.shape(values), cell_size_m), distance_m, cutoff, split=True).mean(
-        values
-    )
+    grid = PlainGrid(np.shape(values), cell_size_m)
+    return Decay(grid, distance_m, cutoff, split=True).mean(values)
 
 
 def _coarse_spacing(zones: Zones, profile: Profile) -> int:

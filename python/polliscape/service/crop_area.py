@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 
-from polliscape.errors import InputError, PolliscapeError
+from polliscape.errors import InputError, PolliscapeError, warn
 from polliscape.io.grid import Grid
 from polliscape.service.crops import UNITS, Crop
 
 if TYPE_CHECKING:
     import geopandas as gpd
 
-LARGE_LOSS = 0.05  # of a crop's area; more than this unmapped is an alert
+_LARGE_LOSS = 0.05  # of a crop's area
 _TILE_SIDE = 2048
 _MOST_CROP_A_CELL = 1.05  # statistics are rounded, and cells' areas are reckoned in several ways
 _ACCOUNT_TOLERANCE = 0.03
@@ -101,6 +102,17 @@ def unmapped_hectares(crop: Crop, given: Survey | None, mapped_ha: float, blank_
             "or give it in the grid's."
         )
     return unmapped_ha
+
+
+def warn_of_unmapped(by_crop: pd.DataFrame) -> None:
+    """Warn of each `crop` whose `unmapped_ha` are over 5% of its `crop_ha`."""
+    for _, row in by_crop[by_crop.unmapped_ha > _LARGE_LOSS * by_crop.crop_ha].iterrows():
+        decimals = 0 if row.unmapped_ha >= 10 else 2
+        warn(
+            f"{row.crop}: {row.unmapped_ha:,.{decimals}f} of {row.crop_ha:,.{decimals}f} ha"
+            f" ({row.unmapped_ha / row.crop_ha:.0%}) lie off the map or where its pollinators are"
+            " unknown. Its service figures are for the rest."
+        )
 
 
 def true_hectares(shapes: "gpd.GeoSeries") -> np.ndarray:

@@ -17,6 +17,8 @@ from polliscape.io.typed_tables import as_text
 if TYPE_CHECKING:
     import geopandas as gpd
 
+SHAPEFILE_NAME_LENGTH = 10
+
 
 @dataclass(frozen=True, eq=False)
 class CropFields:
@@ -67,24 +69,30 @@ class CropFields:
 
     def text(self, column: str) -> pd.Series:
         """A column as stripped text, empty where it is missing."""
-        if (header := self._header(column)) is None:
+        if (header := column_named(self.shapes, column)) is None:
             known = [str(each) for each in self.shapes.columns.drop("geometry")]
             raise InputError(f"{self.source} has no column '{column}'; it has {', '.join(known)}.")
         return as_text(self.shapes[header]).fillna("").str.strip()
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as numbers; NaN where it is empty, or if there is no such column."""
-        if (header := self._header(column)) is None:
+        if (header := column_named(self.shapes, column)) is None:
             return np.full(len(self.shapes), np.nan)
         if pd.api.types.is_numeric_dtype(self.shapes[header]):
             return self.shapes[header].to_numpy(float, na_value=np.nan)
         cells = self.text(column).set_axis(range(1, len(self.shapes) + 1)).to_frame(column)
         return Table(self.source, cells.mask(cells == ""), ",").numbers(column).to_numpy(float)
 
-    def _header(self, column: str) -> Any:
-        headers = {header_key(str(each)): each for each in self.shapes.columns}
-        # A shapefile keeps ten letters of a name.
-        return headers.get(header_key(column), headers.get(header_key(column[:10])))
+
+def column_named(shapes: "gpd.GeoDataFrame", name: str) -> Any:
+    """The header of the column called `name`, however it is spelt or cut short; or None."""
+    headers = shapes.columns.drop("geometry")
+    for spelling in (name, name[:SHAPEFILE_NAME_LENGTH]):
+        for simplified in (str.lower, header_key):
+            for header in headers:
+                if simplified(str(header)) == simplified(spelling):
+                    return header
+    return None
 
 
 def require_polygons(shapes: "gpd.GeoDataFrame", source: str) -> None:

@@ -36,9 +36,6 @@ def read_prices(source: Any) -> dict[str, tuple[float | None, float | None]]:
     table.refuse(names.map(singular_key).duplicated(), "crop", "is listed twice")
     columns: list[list[float | None]] = []
     for name in ("yield_t_ha", "price_per_t"):
-        if name not in table:
-            columns.append([None] * len(names))
-            continue
         values = table.numbers(name)
         table.refuse(values < 0, name, "is negative")
         columns.append([None if np.isnan(value) else float(value) for value in values])

@@ -62,12 +62,16 @@ class ServiceResult:
     def plot(self, **options: Any) -> Any:
         """Draw each crop's map on one scale. `options` go to xarray's `imshow`, and its grid of
         panels is returned."""
-        maps = self.to_xarray()
-        options = {"col_wrap": min(3, len(maps)), "vmin": 0} | options
-        panels = maps.plot.imshow(col="crop", **options)
-        for panel in panels.axs.flat:
-            panel.set_aspect("equal")
-        return panels
+        return draw_panels(self.to_xarray(), **options)
+
+
+def draw_panels(maps: "xr.DataArray", **options: Any) -> Any:
+    """Draw maps along their first dimension, on one scale from 0. See `ServiceResult.plot`."""
+    defaults = {"col": maps.dims[0], "col_wrap": min(3, len(maps)), "vmin": 0}
+    panels = maps.plot.imshow(**defaults | options)
+    for panel in panels.axs.flat:
+        panel.set_aspect("equal")
+    return panels
 
 
 def is_low(service: np.ndarray, low_service: float) -> np.ndarray:

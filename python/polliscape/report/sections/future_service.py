@@ -12,14 +12,13 @@ from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination
 from polliscape.plan.regions import without_slivers
 from polliscape.report.maps import map_layers, map_panels
-from polliscape.report.section import Picture, Rows, Section, Verdict
+from polliscape.report.section import Picture, Rows, Section, Verdict, percent
 from polliscape.report.sections.service_words import (
     MOST_CROPS_IN_WORDS,
     MOST_ROWS,
     MUCH_EXTRAPOLATED,
     amount,
     index,
-    percent,
     printed,
     signed,
     stated,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +14,11 @@ from polliscape.errors import in_words
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
 from polliscape.report.maps import map_layers, map_panels
-from polliscape.report.section import Heading, Picture, Rows, Section, Verdict
-from polliscape.report.sections.service_words import amount, percent
-from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
+from polliscape.report.section import Heading, Picture, Rows, Section, Verdict, percent
+from polliscape.report.sections.service_words import amount, figure
+from polliscape.service.lonsdorf.job import LonsdorfJob
 from polliscape.service.lonsdorf.maps import TOTAL
+from polliscape.service.lonsdorf.result import LonsdorfResult
 
 if TYPE_CHECKING:
     from polliscape.plan.plausible import PlausibleRanges
@@ -62,7 +65,7 @@ def describe(
     values = job.landscape.parameters.provenance(sorted(job.classes))
     section.verdict = scores_verdict(values)
     section.findings.append(_headline(job, result, lonsdorf_ranges))
-    seasons = _by_season(result, TOTAL)
+    seasons = result.by_season()
     section.layers += map_layers(_titled("Wild bees in", seasons), legend=_ABUNDANCE)
     section.add(
         Picture(
@@ -86,7 +89,7 @@ def describe(
         regions = lonsdorf_scenario_by_region.set_axis(headers, axis=1)
         section.add(Rows(regions, "The change in each region.", len(regions) > _MOST_ROWS))
     if result.credit is not None:
-        _add_credit(section, destination, job, result, next(iter(seasons.values())))
+        _add_credit(section, destination, job, result, Layer(next(iter(seasons.values()))))
     if job.priority_row is not None:
         _add_priority(section, destination, job, result, job.priority_row)
     section.fold(
@@ -178,7 +181,7 @@ def _add_scenario(
     result: LonsdorfResult,
     ranges: PlausibleRanges | None,
 ) -> None:
-    changes, legend = _by_season(result, f"change/{TOTAL}"), "Change in wild bees (index)"
+    changes, legend = result.by_season("change/"), "Change in wild bees (index)"
     section.layers += map_layers(_titled("Change in", changes), scale="diverging", legend=legend)
     section.add(
         Heading("What would the change of land do?"),
@@ -189,11 +192,8 @@ def _add_scenario(
     )
     if result.farm_changes is None or result.harvest_change is None:
         return
-    unit = (
-        "a year in money"
-        if job.landscape.fields and job.landscape.fields.is_priced
-        else "ha at full yield"
-    )
+    fields = job.landscape.fields
+    unit = "a year in money" if fields and fields.is_priced else "ha at full yield"
     text = f"The change of land alters {harvest_of(job)} by {_signed(result.harvest_change)} {unit}"
     if ranges and ranges.harvest_change:
         text += " ({} to {})".format(*map(_signed, ranges.harvest_change))
@@ -207,18 +207,6 @@ def _add_scenario(
     section.findings.append(f"{text}.")
     table = by_field(job, result.farm_changes, _CHANGES)
     section.add(Rows(table, "The change in each field.", len(table) > _MOST_ROWS))
-
-
-def figure(value: float) -> str:
-    """Three significant figures, however small.
-
-    >>> figure(12345), figure(0.00012345)
-    ('12,300', '0.000123')
-    """
-    rounded = float(f"{value:.3g}") + 0.0
-    return (
-        f"{rounded:,.0f}" if abs(rounded) >= 100 else np.format_float_positional(rounded, trim="-")
-    )
 
 
 def _signed(value: float) -> str:
@@ -261,10 +249,8 @@ def _add_priority(
     section: Section, destination: Destination, job: LonsdorfJob, result: LonsdorfResult, row: int
 ) -> None:
     habitat = class_name(job.landscape.parameters.class_names[row])
-    priority, legend = (
-        {f"Gain from making {habitat}": Layer(result.rasters["priority"])},
-        "Gain in service",
-    )
+    priority = {f"Gain from making {habitat}": Layer(result.rasters["priority"])}
+    legend = "Gain in service"
     section.layers += map_layers(priority, scale="gains", legend=legend)
     section.add(
         Heading("Where would new habitat help most?"),
@@ -306,13 +292,8 @@ def _add_methods(
         )
 
 
-def _by_season(result: LonsdorfResult, prefix: str) -> dict[str, Layer]:
+def _titled(lead: str, seasons: Mapping[str, Path]) -> dict[str, Layer]:
     return {
-        name.removeprefix(prefix).replace("_", " "): Layer(path)
-        for name, path in result.rasters.items()
-        if name.startswith(prefix)
+        f"{lead} {season.replace('_', ' ')}".strip().capitalize(): Layer(path)
+        for season, path in seasons.items()
     }
-
-
-def _titled(lead: str, seasons: dict[str, Layer]) -> dict[str, Layer]:
-    return {f"{lead} {season}".strip().capitalize(): layer for season, layer in seasons.items()}

@@ -12,18 +12,17 @@ from polliscape.plan.brief import Brief
 from polliscape.plan.habitat import Plan
 from polliscape.report.canvas import INK, canvas
 from polliscape.report.maps import map_layers, map_panels, map_shapes
-from polliscape.report.section import Picture, Rows, Section, Verdict
+from polliscape.report.section import Picture, Rows, Section, Verdict, percent
 from polliscape.report.sections.lonsdorf import (
     by_field,
     class_name,
-    figure,
     gain_unit,
     harvest_of,
     scores_verdict,
 )
-from polliscape.report.sections.service_words import percent
-from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
-from polliscape.service.lonsdorf.maps import total_names
+from polliscape.report.sections.service_words import figure
+from polliscape.service.lonsdorf.job import LonsdorfJob
+from polliscape.service.lonsdorf.result import LonsdorfResult
 
 _MOST_ROWS = 12
 _MOST_LISTED = 500
@@ -54,20 +53,20 @@ def describe(
     if plan.sites.empty:
         section.findings.append(_nothing_pays(job, brief, plan))
         section.add(
-            "The plan is empty. Widen the eligible land, give the crops' prices, or try another"
-            " measure. If the land must be converted in any case, ask for the whole budget to be"
-            " spent (--spend-all): the plan then shows where it costs least."
+            "The plan is empty. Habitat on cropland replaces that land's whole harvest, which its"
+            " bees seldom make up. Try land that is no crop, such as grassland (--eligible-class);"
+            " give the fields whose crops need pollinators most (--farms), or the crops' prices; or"
+            " try another measure. If the land must be converted in any case, ask for the whole"
+            " budget to be spent (--spend-all): the plan then shows where it costs least."
         )
         return section
     section.findings += filter(
         None, [_headline(job, brief, plan), _who_gains(job, plan), _steadiness(plan)]
     )
     unit = gain_unit(job)
-    land = Layer(lonsdorf_maps.rasters[total_names(job.landscape)[0]])
-    gain, legend = (
-        {"New habitat, and what the crops gain": Layer(plan.gain_map, band=2)},
-        "Change in yield (%)",
-    )
+    land = Layer(next(iter(lonsdorf_maps.by_season().values())))
+    gain = {"New habitat, and what the crops gain": Layer(plan.gain_map, band=2)}
+    legend = "Change in yield (%)"
     section.layers += map_layers(gain, scale="gains", legend=legend, land=land)
     labels = plan.sites.site.astype(str) + ": " + plan.sites.measure
     section.layers += map_shapes(

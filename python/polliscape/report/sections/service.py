@@ -12,7 +12,7 @@ from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination
 from polliscape.plan.totals import Totals
 from polliscape.report.maps import MAX_PANELS, map_layers, map_panels
-from polliscape.report.section import Picture, Rows, Section, Verdict
+from polliscape.report.section import Picture, Rows, Section, Verdict, percent
 from polliscape.report.sections.distributions import verdict_on
 from polliscape.report.sections.service_words import (
     AREA_FIGURES,
@@ -20,10 +20,8 @@ from polliscape.report.sections.service_words import (
     MUCH_EXTRAPOLATED,
     amount,
     index,
-    percent,
     printed,
     stated,
-    unmapped_alerts,
 )
 from polliscape.report.sections.totals import how_much_low, where_low
 from polliscape.service.polce import TOTAL, ServiceMaps
@@ -44,7 +42,7 @@ def describe(
     """Where each crop's wild-bee service is low, and how sure that is."""
     maps, low = wild_service, wild_service.low_service
     totals = maps.summary[maps.summary.species == TOTAL]
-    section = Section("Where is service from wild bees low?", 10, unmapped_alerts(totals))
+    section = Section("Where is service from wild bees low?", 10)
     largest = totals.nlargest(MOST_CROPS_IN_WORDS, "crop_ha").sort_index()
     for _, row in largest.iterrows():
         section.findings.append(_finding(row, wild_totals, is_first=not section.findings))

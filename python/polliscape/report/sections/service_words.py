@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import pandas as pd
 
 from polliscape.report.section import percent
-from polliscape.service.crop_area import LARGE_LOSS
 
 MUCH_EXTRAPOLATED = 0.25  # of a crop's area
 MOST_CROPS_IN_WORDS = 3
@@ -25,6 +25,18 @@ def amount(value: float) -> str:
         return "0"
     decimals = min(2, 2 - math.floor(math.log10(abs(value))))
     return f"{round(value, decimals):,.{max(0, decimals)}f}"
+
+
+def figure(value: float) -> str:
+    """Three significant figures, however small.
+
+    >>> figure(12345), figure(0.00012345)
+    ('12,300', '0.000123')
+    """
+    rounded = float(f"{value:.3g}") + 0.0
+    if abs(rounded) >= 100:
+        return f"{rounded:,.0f}"
+    return np.format_float_positional(rounded, trim="-")
 
 
 def index(value: float) -> str:
@@ -67,13 +79,3 @@ def printed(
         if column != "unmapped_ha" or amount(table[column].max()) != "0":
             shown[header] = [stated(row, column, style) for _, row in table.iterrows()]
     return pd.DataFrame(shown)
-
-
-def unmapped_alerts(by_crop: pd.DataFrame) -> list[str]:
-    """A sentence for each crop that has much of its area unmapped."""
-    return [
-        f"{row.crop}: {amount(row.unmapped_ha)} of {amount(row.crop_ha)} ha"
-        f" ({percent(row.unmapped_ha / row.crop_ha)}) lie off the map or where its pollinators are"
-        " unknown. Its service figures are for the rest."
-        for _, row in by_crop[by_crop.unmapped_ha > LARGE_LOSS * by_crop.crop_ha].iterrows()
-    ]

@@ -9,17 +9,15 @@ from polliscape.plan.regions import OUTSIDE, name_column
 from polliscape.plan.totals import Totals
 from polliscape.report.canvas import INK, canvas, wrapped
 from polliscape.report.maps import map_shapes
-from polliscape.report.section import Picture, Rows, Section
+from polliscape.report.section import Picture, Rows, Section, percent
 from polliscape.report.sections.service_words import (
     AREA_FIGURES,
     MOST_CROPS_IN_WORDS,
     MOST_ROWS,
     amount,
     index,
-    percent,
     printed,
     stated,
-    unmapped_alerts,
 )
 
 _MINOR_CROP = 0.01
@@ -46,8 +44,7 @@ def describe(
         section = Section("How much is at stake, and where?", 12)
         sections.append(_filled(section, wild_totals, destination, "wild"))
     if lonsdorf_totals:
-        title = "Where does the land cover leave crops short of bees?"
-        section = Section(title, 13, unmapped_alerts(lonsdorf_totals.by_crop))
+        section = Section("Where does the land cover leave crops short of bees?", 13)
         section.findings += _shortages(lonsdorf_totals)
         section.methods.append(
             "Under the land-cover model, service was the share of a crop's pollination that wild"
@@ -55,7 +52,7 @@ def describe(
             f" {lonsdorf_totals.low_service:g}."
         )
         sections.append(_filled(section, lonsdorf_totals, destination, "lonsdorf"))
-    return [each for each in sections if each.blocks or each.alerts]
+    return [each for each in sections if each.blocks]
 
 
 def where_low(totals: Totals, crop: str) -> str:

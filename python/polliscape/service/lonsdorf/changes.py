@@ -190,9 +190,8 @@ def _new_rows(shapes: Shapes, parameters: Parameters) -> np.ndarray:
     for name in names[1:]:
         classes = classes.fillna(table.text(name))
     table.refuse(classes.isna(), names[0], "is empty")
-    return classes.map({each: parameters.class_row(each) for each in classes.unique()}).to_numpy(
-        int
-    )
+    rows = {each: parameters.class_row(each) for each in classes.unique()}
+    return classes.map(rows).to_numpy(int)
 
 
 def _as_polygons(

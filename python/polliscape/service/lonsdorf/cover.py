@@ -33,10 +33,10 @@ class ScoredCover:
     parameters: Parameters
 
     @classmethod
-    def open(
+    def unchecked(
         cls, landcover: Any, biophysical: Any = None, guilds: Any = None, scores: Any = None
     ) -> Self:
-        """Open land cover and its tables, and check that they fit.
+        """Open land cover and its tables, leaving the map's codes for `classes_on_map` to check.
 
         Parameters
         ----------
@@ -45,15 +45,6 @@ class ScoredCover:
         biophysical, guilds, scores
             As for `read_parameters`.
         """
-        scored = cls.unchecked(landcover, biophysical, guilds, scores)
-        scored.classes_on_map()
-        return scored
-
-    @classmethod
-    def unchecked(
-        cls, landcover: Any, biophysical: Any = None, guilds: Any = None, scores: Any = None
-    ) -> Self:
-        """As `open`, but leaving the map's codes for `classes_on_map` to check."""
         tables = partial(read_parameters, biophysical, guilds, scores=scores)
         try:
             cover = open_landcover(landcover)

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from polliscape.io.layers import Layer
 from polliscape.io.names import file_stems
 from polliscape.io.tiles import Destination, map_tiles
-from polliscape.service.crop_fields import CropFields
+from polliscape.service.crop_fields import CropFields, column_named
 from polliscape.service.crops import TRAITS, Crop
 from polliscape.service.lonsdorf.fields import Fields
 from polliscape.service.lonsdorf.landscape import Landscape
@@ -55,8 +55,9 @@ def _farm_crops(fields: Fields, seasons: tuple[str, ...]) -> Iterator[Crop]:
     assert fields.farms
     frame = fields.with_columns(seasons, fields.table[[]])
     for _, column in TRAITS.values():
-        if fields.farms.has(column):  # a price may have been filled in by the crop's name
-            frame[fields.farms.header(column)] = fields.table[column]
+        # A price may have been filled in by the crop's name.
+        if (header := column_named(fields.farms.frame, column)) is not None:
+            frame[header] = fields.table[column]
     for (name, season), rows in fields.table.groupby(["crop_type", "season"], sort=False):
         shapes = CropFields(frame.loc[rows.index], fields.farms.source)
         yield Crop(str(name), shapes, season=seasons[season])
@@ -67,11 +68,10 @@ def _given_crops(fields: Fields, seasons: tuple[str, ...]) -> Iterator[Crop]:
     for crop in fields.crops:
         # What a crop leaves out is looked up by its name, and so is the same for all its fields.
         rows = fields.table[first : first + len(crop.trait("dependence"))]
-        traits = _traits(rows.iloc[0], seasons)
+        traits: dict = {"season": seasons[rows.season.iloc[0]]}
         for name, (_, column) in TRAITS.items():
-            traits[name] = next(
-                iter(rows[column][np.isnan(crop.trait(name))].dropna()), getattr(crop, name)
-            )
+            looked_up = rows[column][np.isnan(crop.trait(name))].dropna()
+            traits[name] = looked_up.iloc[0] if len(looked_up) else getattr(crop, name)
         yield replace(crop, **traits)
         first += len(rows)
 

@@ -10,7 +10,7 @@ from typing import Any
 from polliscape.errors import InputError, reading
 from polliscape.io.cache import user_cache
 
-MAX_ARCHIVE_BYTES = 50 * 2**30
+MAX_ARCHIVE_BYTES = 10 * 2**30
 MAX_ARCHIVE_MEMBERS = 10_000
 _KEYS = {
     "landcover_raster_path": "landcover",

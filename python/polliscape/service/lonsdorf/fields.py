@@ -20,7 +20,8 @@ from polliscape.service.crop_fields import require_polygons
 from polliscape.service.crops import TRAITS, Crop
 from polliscape.service.lonsdorf.cover import ScoredCover
 from polliscape.service.lonsdorf.habitat import Parts
-from polliscape.service.lonsdorf.parameters import Parameters, scores_between
+from polliscape.service.lonsdorf.parameters import Parameters
+from polliscape.service.lonsdorf.score_columns import scores_between
 from polliscape.service.lonsdorf.shapes import Shapes
 
 if TYPE_CHECKING:
@@ -174,10 +175,8 @@ class Fields:
     def priced(self, prices: Mapping[str, tuple[float | None, float | None]]) -> Self:
         """With yields and prices by crop, from `read_prices`, wherever a field gives none."""
         names = self.table.crop_type.str.lower()
-        keys, by_key = (
-            names.map(singular_key),
-            {singular_key(name): prices[name] for name in prices},
-        )
+        keys = names.map(singular_key)
+        by_key = {singular_key(name): figures for name, figures in prices.items()}
         if unused := [name for name in prices if singular_key(name) not in set(keys)]:
             listed = f"{in_words(unused)}.{did_you_mean(unused[0], names.unique())}"
             if len(unused) == len(prices):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from polliscape.errors import Faults, InputError, did_you_mean, in_words, warn
+from polliscape.errors import Faults, InputError, did_you_mean, warn
 from polliscape.io.cover import CoverMap
 from polliscape.io.difference import map_difference
 from polliscape.io.grid import Grid
@@ -18,13 +18,20 @@ from polliscape.io.points import read_located_table, site_names
 from polliscape.io.rasters import open_raster
 from polliscape.io.tiles import Destination
 from polliscape.service.crops import Crop
+from polliscape.service.lonsdorf.cautions import (
+    warn_of_farms_on_other_land,
+    warn_of_unknown_bees,
+    warn_of_unknown_land,
+    warn_of_unpriced,
+)
 from polliscape.service.lonsdorf.changes import Changes, DrawnChanges, MappedChanges
 from polliscape.service.lonsdorf.cover import ScoredCover, first_band, open_landcover
 from polliscape.service.lonsdorf.crop_service import crop_service
 from polliscape.service.lonsdorf.fields import Fields
 from polliscape.service.lonsdorf.landscape import Landscape
-from polliscape.service.lonsdorf.maps import TOTAL, LonsdorfMaps, map_lonsdorf, write_farms
+from polliscape.service.lonsdorf.maps import LonsdorfMaps, map_lonsdorf, write_farms
 from polliscape.service.lonsdorf.parameters import Parameters
+from polliscape.service.lonsdorf.result import LonsdorfResult
 from polliscape.service.lonsdorf.what_if import map_credit, map_priority
 from polliscape.service.lonsdorf.yields import (
     INVEST_COLUMNS,
@@ -33,76 +40,6 @@ from polliscape.service.lonsdorf.yields import (
     need_met,
 )
 from polliscape.service.prices import read_prices
-from polliscape.service.result import ServiceResult
-
-
-@dataclass(frozen=True)
-class LonsdorfResult:
-    """What `lonsdorf` returns. Those that the inputs do not call for are None.
-
-    Attributes
-    ----------
-    rasters : dict of RasterFile
-        By InVEST's names, and "credit", "priority", "scenario/..." and "change/...". Each is a
-        path, with `to_xarray` and `plot`.
-    farms : pandas.DataFrame
-        Each field, with InVEST's columns, and `crop_ha`, `unmapped_ha`, `service`, `output_ha`, and
-        any `tonnes` and `value`.
-    farm_changes : pandas.DataFrame
-        The scenario less the baseline, in those columns with `d_` before them.
-    credit : pandas.DataFrame
-        The service that comes from each class.
-    sites : pandas.DataFrame
-        Every raster's value at each site.
-    service : ServiceResult
-        For `total_service`.
-    need_met, need_met_by_wild : float
-        The share of the crops' need for pollination that is met, in all and by wild bees. Each
-        hectare is weighed by its dependence, and by its value where that is known.
-    need_met_after : float
-        `need_met` in the scenario.
-    harvest_change : float
-        The scenario's change in the harvest, less the crop lost: in money, of the crops that have a
-        value, or else in fully pollinated hectares.
-    totals : Totals
-        By crop, field and region.
-    """
-
-    rasters: dict[str, RasterFile]
-    farms: pd.DataFrame | None = None
-    farm_changes: pd.DataFrame | None = None
-    credit: pd.DataFrame | None = None
-    sites: pd.DataFrame | None = None
-    service: ServiceResult | None = None
-    need_met: float | None = None
-    need_met_by_wild: float | None = None
-    need_met_after: float | None = None
-    harvest_change: float | None = None
-    totals: Any = None
-
-    def to_xarray(self) -> Any:
-        """The abundance of all guilds, as a DataArray along a `season` dimension."""
-        import xarray as xr
-
-        seasons = {
-            name.removeprefix(TOTAL): path
-            for name, path in self.rasters.items()
-            if name.startswith(TOTAL)
-        }
-        maps = xr.concat([path.to_xarray() for path in seasons.values()], "season")
-        return maps.assign_coords(season=list(seasons)).rename("abundance")
-
-    def plot(self, **options: Any) -> Any:
-        """Draw each season's abundance. `options` go to xarray's `imshow`; its grid is returned."""
-        panels = self.to_xarray().plot.imshow(**{"col": "season", "vmin": 0} | options)
-        for panel in panels.axs.flat:
-            panel.set_aspect("equal")
-        return panels
-
-    def _repr_png_(self) -> bytes | None:
-        return next(
-            path for name, path in self.rasters.items() if name.startswith(TOTAL)
-        )._repr_png_()
 
 
 @dataclass(frozen=True)
@@ -173,11 +110,8 @@ class LonsdorfJob:
         classes = classes.union(*(each.new_rows for each in changed))
         with faults.noted():
             fields = _read_fields(farms, crops, classes, grid, parameters)
-            if (
-                fields is None
-                and not faults.messages
-                and (credit or priority is not None or prices is not None)
-            ):
+            needs_fields = credit or priority is not None or prices is not None
+            if needs_fields and fields is None and not faults.messages:
                 raise InputError(
                     "Credit, priority and prices need farms, crops, or crop classes in the map."
                 )
@@ -192,10 +126,10 @@ class LonsdorfJob:
             landscape.decays  # noqa: B018  (refuses a foraging range past the limit)
         faults.raise_any()
         if fields:
-            _warn_of_unpriced(fields)
-            _warn_of_farms_on_other_land(landscape, fields)
+            warn_of_unpriced(fields)
+            warn_of_farms_on_other_land(landscape, fields)
         if changes is not None:
-            _warn_of_unknown_land(landscape, changed[-1])
+            warn_of_unknown_land(landscape, changed[-1])
         return cls(
             landscape, tuple(changed), classes, located, credit, priority_row, file_suffix(suffix)
         )
@@ -214,7 +148,7 @@ class LonsdorfJob:
             "service": crop_service(landscape, baseline, destination, suffix)
         }
         if landscape.fields and baseline.sums is not None:
-            _warn_of_unmapped(landscape.fields, baseline.sums)
+            warn_of_unknown_bees(landscape.fields, baseline.sums)
             results["farms"] = _save_farms(landscape, baseline.sums, destination, suffix)
             results["need_met"], results["need_met_by_wild"] = need_met(
                 landscape.fields, baseline.sums
@@ -290,57 +224,6 @@ def _read_sites(source: Any, crs: str | None, grid: Grid) -> pd.DataFrame:
     )
 
 
-def _warn_of_unpriced(fields: Fields) -> None:
-    if unpriced := fields.table.crop_type[fields.is_unpriced].unique().tolist():
-        warn(
-            f"No yield and price is given for {in_words(unpriced)}. They are left out of every sum "
-            "of money, so a plan neither counts their gain nor converts their land. In the indices "
-            "of service, credit and priority they weigh as much as the median of the others."
-        )
-
-
-def _warn_of_farms_on_other_land(landscape: Landscape, fields: Fields) -> None:
-    """A cell's bees go by its own flowers, so a crop that takes another land's scores is wrong."""
-    if fields.grown is None or not (keeps := (fields.grown < 0) & (fields.weights > 0)).any():
-        return
-    parameters, excess_ha = landscape.parameters, np.zeros(len(keeps))
-    is_crop = np.isin(np.arange(len(parameters.scores)), [each.row for each in parameters.crops])
-    for tile in landscape.grid.tiles(1024):
-        if len((cells := landscape.crop_cells(tile)).cell):
-            cropland = landscape.scored.parts(landscape.grid, tile, is_crop).shares().ravel()
-            excess = cells.hectares * (1 - 2 * cropland[cells.cell])
-            excess_ha += np.bincount(cells.field, excess, len(keeps))
-    if len(other := np.flatnonzero(keeps & (excess_ha > 0))):
-        names = [f"{each + 1} ({fields.table.crop_type[each]})" for each in other]
-        warn(
-            f"The map shows these farms mostly as land that is no crop: {in_words(names)}. The "
-            "scores have no class for their crop, so they keep that land's flowers and nest sites. "
-            "Give them fr_ and n_ scores, or correct the map."
-        )
-
-
-def _warn_of_unknown_land(landscape: Landscape, changes: Changes) -> None:
-    unknown_ha = 0.0
-    for tile in landscape.grid.tiles(1024):
-        if len((new_land := changes.within(tile)).cell):
-            hectares = new_land.shares() * landscape.grid.cell_areas_ha(tile)
-            unknown_ha += hectares[~landscape.habitat(tile).valid].sum()
-    if unknown_ha:
-        warn(f"{unknown_ha:,.3g} ha of the changes lie on unknown land cover, and are left out.")
-
-
-def _warn_of_unmapped(fields: Fields, sums: np.ndarray) -> None:
-    results = field_results(fields, sums)
-    if fields.farms and len(empty := np.flatnonzero(results.crop_ha == 0)):
-        numbers = ", ".join(map(str, empty[:10] + 1)) + (" and more" if len(empty) > 10 else "")
-        warn(f"Farms with no known cell on the map get empty results: {numbers}.")
-    if (unmapped_ha := results.unmapped_ha.sum()) > 0:
-        warn(
-            f"{unmapped_ha:,.1f} ha of crop lie where the land cover or a source map is unknown. "
-            "The results are for the rest."
-        )
-
-
 def _save_farms(
     landscape: Landscape, sums: np.ndarray, destination: Destination, suffix: str
 ) -> pd.DataFrame:
@@ -370,10 +253,8 @@ def _compare(
     baseline: LonsdorfMaps, scenario: Landscape, destination: Destination, suffix: str
 ) -> tuple[dict[str, RasterFile], dict[str, Any]]:
     """The scenario's rasters, and its other fields of `LonsdorfResult`."""
-    other, differences = (
-        map_lonsdorf(scenario, destination / "scenario", suffix),
-        destination / "change",
-    )
+    other = map_lonsdorf(scenario, destination / "scenario", suffix)
+    differences = destination / "change"
     rasters = {f"scenario/{name}": path for name, path in other.rasters.items()}
     for name, path in other.rasters.items():
         if not name.startswith("pollinator_"):  # the totals and the yields

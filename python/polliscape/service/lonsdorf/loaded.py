@@ -160,10 +160,8 @@ def require_loadable(landscape: Landscape) -> None:
             "There is no crop to pollinate. Give farms, a crop raster, or scores with crop "
             "classes that the map holds."
         )
-    cells, ranges = (
-        landscape.grid.height * landscape.grid.width,
-        len(alike(landscape.parameters.guilds)),
-    )
+    cells = landscape.grid.height * landscape.grid.width
+    ranges = len(alike(landscape.parameters.guilds))
     if cells > MAX_LOADED_CELLS or cells * ranges > MAX_LOADED_CELLS_TIMES_RANGES:
         raise InputError(
             f"The map has {cells:,} cells, and the guilds {ranges} foraging ranges. To be held in "

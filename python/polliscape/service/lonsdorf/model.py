@@ -18,8 +18,9 @@ from rasterio.windows import Window
 
 from polliscape.io.cells import PlainGrid, within
 from polliscape.service.convolution import Decay
+from polliscape.service.lonsdorf.guilds import Guild
 from polliscape.service.lonsdorf.habitat import Habitat
-from polliscape.service.lonsdorf.parameters import Guild, Parameters
+from polliscape.service.lonsdorf.parameters import Parameters
 
 # Abundance divides by `flowers`. Where a lone flowering cell makes that this much smaller than the
 # cell's own score, single precision no longer gives five decimals.

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from polliscape.datasets.parameters import REFERENCES
 from polliscape.errors import InputError, did_you_mean
 from polliscape.io.classes import ClassLookup, count_codes, means_no_data
 from polliscape.io.cover import COVERS, covers_named
@@ -21,7 +20,6 @@ from polliscape.service.lonsdorf import ranges
 from polliscape.service.lonsdorf.crop_classes import CropClass, Measure, read_crops, read_measures
 from polliscape.service.lonsdorf.guilds import Guild, read_guilds
 from polliscape.service.lonsdorf.provenance import credited
-from polliscape.service.lonsdorf.ranges import drawn_dependence
 from polliscape.service.lonsdorf.score_columns import (
     AVAILABILITY,
     FLORAL,
@@ -34,18 +32,6 @@ from polliscape.service.lonsdorf.score_columns import (
     shared_names,
 )
 from polliscape.service.lonsdorf.score_rows import rows_of, rows_of_layers, ticked, without_notes
-
-__all__ = [
-    "CropClass",
-    "Guild",
-    "Measure",
-    "Parameters",
-    "Scores",
-    "drawn_dependence",
-    "read_parameters",
-    "score_files",
-    "scores_between",
-]
 
 type Scores = str | Path | tuple[TableSource, TableSource]
 
@@ -116,12 +102,6 @@ class Parameters:
             plus_minus = optional_shares(self.land, "plus_minus", plus_minus)
         return ranges.score_range(self.scores, plus_minus)
 
-    @property
-    def references(self) -> tuple[str, ...]:
-        """The full reference of each source that the tables credit."""
-        sources = set(self.provenance().source)
-        return tuple(text for source, text in REFERENCES.items() if source in sources)
-
     def class_row(self, name: str | float) -> int:
         """The row of a land-cover code, or of a class's, a cover's or a measure's name."""
         text = str(name).strip()
@@ -181,13 +161,10 @@ class Parameters:
         """One plausible set of scores, distances, dependences and half-saturations.
 
         Each is as likely to fall below its value as above, evenly over that side of its range;
-        distances and half-saturations on a log scale. A class's flowers move together, as do its
-        nest sites. Classes, guilds or crops with equal values share one draw, as they share one
-        judgement.
+        distances and half-saturations on a log scale. Classes, guilds or crops with equal values
+        share one draw, as they share one judgement.
         """
-        sizes = len(self.seasons), len(self.substrates)
-        draws = np.column_stack([ranges.shared_draws(self.scores, rng) for _ in sizes])
-        scores = ranges.between(self.scores, *self.score_range, draws.repeat(sizes, axis=1))
+        scores = ranges.drawn_scores(self.scores, *self.score_range, len(self.seasons), rng)
         distances_m = ranges.drawn_on_log_scale(
             [(each.foraging_distance_m, *each.plausible_distances_m) for each in self.guilds], rng
         )

@@ -32,6 +32,18 @@ def score_range(scores: np.ndarray, plus_minus: np.ndarray) -> tuple[np.ndarray,
     return scores - step, np.minimum(scores + step, 1)
 
 
+def drawn_scores(
+    scores: np.ndarray, low: np.ndarray, high: np.ndarray, seasons: int, rng: np.random.Generator
+) -> np.ndarray:
+    """One plausible draw of `scores`, as (class, score), from `low` to `high`.
+
+    A class's flowers, which are its first `seasons` scores, move together, as do its nest sites.
+    """
+    flowers, nests = (shared_draws(scores, rng)[:, None] for _ in range(2))
+    positions = np.where(np.arange(scores.shape[1]) < seasons, flowers, nests)
+    return between(scores, low, high, positions)
+
+
 def dependence_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bounds of the class of Klein et al. 2007 that holds each dependence; 0 stays 0.
 

@@ -13,14 +13,12 @@ from rasterio.windows import Window
 
 from polliscape.errors import InputError
 from polliscape.io.grid import Grid
-from polliscape.io.headers import header_key
 from polliscape.io.table import Table
 from polliscape.io.typed_tables import as_text
+from polliscape.service.crop_fields import SHAPEFILE_NAME_LENGTH, column_named
 
 if TYPE_CHECKING:
     import geopandas as gpd
-
-_SHAPEFILE_NAME_LENGTH = 10
 
 
 @dataclass(frozen=True)
@@ -50,30 +48,20 @@ class Shapes:
             placed = placed.where(placed.is_valid, placed.make_valid(method="structure"))
         return cls(frame.set_geometry(placed), name)
 
-    def header(self, name: str) -> Any:
-        """The column that holds an attribute, or None. A shapefile may have cut it short."""
-        headers = self.frame.columns.drop("geometry")
-        for spelling in (name, name[:_SHAPEFILE_NAME_LENGTH]):
-            for simplified in (str.lower, header_key):
-                for header in headers:
-                    if simplified(str(header)) == simplified(spelling):
-                        return header
-        return None
-
     def has(self, name: str) -> bool:
         """Whether there is an attribute of that name."""
-        return self.header(name) is not None
+        return column_named(self.frame, name) is not None
 
     def attributes(self, names: Sequence[str]) -> Table:
         """These attributes, under their full names even where a shapefile has cut them short."""
-        headers = {name: self.header(name) for name in names}
+        headers = {name: column_named(self.frame, name) for name in names}
         if absent := [f"'{name}'" for name, header in headers.items() if header is None]:
             raise InputError(f"{self.source} has no field {', '.join(absent)}.")
         for header in dict.fromkeys(headers.values()):
             if len(rivals := [name for name in names if headers[name] == header]) > 1:
                 raise InputError(
                     f"{self.source}: its field '{header}' could stand for {' or '.join(rivals)}, "
-                    f"since a shapefile keeps only {_SHAPEFILE_NAME_LENGTH} letters of a name. "
+                    f"since a shapefile keeps only {SHAPEFILE_NAME_LENGTH} letters of a name. "
                     "Save it as a GeoPackage with the full names, or use shorter names throughout."
                 )
         cells = pd.DataFrame(

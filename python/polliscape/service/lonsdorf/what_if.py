@@ -27,6 +27,7 @@ from polliscape.service.lonsdorf.sensitivity import (
     worth_of_flowers,
     worth_of_supply,
 )
+from polliscape.service.lonsdorf.yields import by_season
 
 _FARMS = "Farms"
 
@@ -80,10 +81,9 @@ def _demand(landscape: Landscape, habitat: Habitat) -> np.ndarray:
     """Weighted hectares of crop times its floral score, as (season, row, column)."""
     fields, cells = landscape.fields, landscape.crop_cells(habitat.window)
     assert fields
-    demand = np.zeros((len(habitat.floral), habitat.valid.size), dtype=np.float32)
     weighted_ha = cells.hectares * fields.weights[cells.field]
-    np.add.at(demand, (fields.traits["season"][cells.field], cells.cell), weighted_ha)
-    return demand.reshape(habitat.floral.shape) * habitat.floral * landscape.known(habitat)
+    demand = by_season(fields, cells, weighted_ha, len(habitat.floral))
+    return demand * habitat.floral * landscape.known(habitat)
 
 
 def _with_far(
@@ -116,9 +116,8 @@ def _credit_tile(
     credit = np.zeros((tile.height, tile.width))
     for foragers in groups:
         near = foragers.decay.around(tile)
-        if (demand := foragers.foraged(demands[:, *within(near, demanded)])).any() or (
-            foragers.decay.is_split
-        ):
+        demand = foragers.foraged(demands[:, *within(near, demanded)])
+        if demand.any() or foragers.decay.is_split:
             foraging = forage(foragers, habitat, near)
             supply = foraging.supply[within(tile, foraging.flowers.window)]
             credit += supply * worth_of_supply(foragers, foraging, demand, tile)
@@ -148,9 +147,8 @@ def _priority_tile(
     gain = np.zeros((tile.height, tile.width))
     for foragers in groups:
         far = foragers.decay.around(tile, 2)
-        if (demand := foragers.foraged(demands[:, *within(far, demanded)])).any() or (
-            foragers.decay.is_split
-        ):
+        demand = foragers.foraged(demands[:, *within(far, demanded)])
+        if demand.any() or foragers.decay.is_split:
             response = sensitivity(foragers, forage(foragers, habitat, far), demand, tile)
             more_foraged = foragers.foraged(floral) - foragers.foraged(here.floral)
             gain += response.gain(more_foraged, foragers.nests(nesting))

@@ -20,6 +20,14 @@ def in_season(fields: Fields, cells: CropCells, layers: np.ndarray) -> np.ndarra
     return layers.take(fields.traits["season"][cells.field] * layers[0].size + cells.cell)
 
 
+def by_season(fields: Fields, cells: CropCells, values: np.ndarray, seasons: int) -> np.ndarray:
+    """The transpose of `in_season`: `values` at `cells`, summed into (season, row, column)."""
+    layers = np.zeros((seasons, cells.window.height, cells.window.width), np.float32)
+    at = fields.traits["season"][cells.field] * layers[0].size + cells.cell
+    np.add.at(layers.reshape(-1), at, values.astype(np.float32))
+    return layers
+
+
 def pollination(fields: Fields, cells: CropCells, abundance: np.ndarray) -> np.ndarray:
     """`FP`, `total` and `wild` for each of `cells`, as (3, cell), from its known `abundance`."""
     wild = farm_pollinators(abundance, fields.traits["half_sat"][cells.field])

@@ -111,9 +111,8 @@ def map_service(
         grid, pollinators, crops, cutoff, low_service, known_in or {}, destination.workers
     )
     sums = dict.fromkeys(job.outputs, np.zeros((len(SUMS), 1 + job.replicate_count)))
-    for row, part in map_tiles(job, grid, job.rasters(), destination, job.tile_side).get(
-        "sums", []
-    ):
+    gathered = map_tiles(job, grid, job.rasters(), destination, job.tile_side)
+    for row, part in gathered.get("sums", []):
         sums[row] = sums[row] + part
     mapped_ha, blank_ha, extrapolated_ha, service_ha, low_ha = np.stack(list(sums.values()), -1)
 

@@ -42,11 +42,11 @@ class Pollinator:
     def __post_init__(self) -> None:
         settle = partial(object.__setattr__, self)
         if isinstance(self.replicates, Sequence) and not isinstance(self.replicates, str):
-            settle("replicates", tuple(map(Layer.of, self.replicates)))
+            settle("replicates", tuple(map(Layer.find, self.replicates)))
         else:
             settle("replicates", tuple(Layer.named(self.replicates).values()))
         if self.similarity is not None:
-            settle("similarity", Layer.of(self.similarity))
+            settle("similarity", Layer.find(self.similarity))
         if not isinstance(self.source, Layer):
             bands = Layer.named(self.source)
             labelled = (layer for name, layer in bands.items() if _REPLICATE_BAND.fullmatch(name))

@@ -9,11 +9,11 @@ from polliscape.errors import InputError, warn
 from polliscape.io.held import is_held
 from polliscape.io.layers import Layer
 from polliscape.io.tiles import Destination
-from polliscape.report.sections.service_words import unmapped_alerts
-from polliscape.service.crops import Crop
+from polliscape.service.crops import TRAITS, Crop
 from polliscape.service.lonsdorf.datastack import read_datastack
-from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult, file_suffix
+from polliscape.service.lonsdorf.job import LonsdorfJob, file_suffix
 from polliscape.service.lonsdorf.loaded import LoadedLandscape
+from polliscape.service.lonsdorf.result import LonsdorfResult
 from polliscape.study.run import run_steps
 
 
@@ -96,8 +96,6 @@ def lonsdorf(
         scheduler=scheduler,
         quiet=True,
     )
-    if not report and (totals := results["lonsdorf_totals"]):  # the report gives these itself
-        cautions = [*cautions, *unmapped_alerts(totals.by_crop)]
     for message in cautions:
         warn(message)
     return replace(results["lonsdorf_maps"], totals=results["lonsdorf_totals"])
@@ -125,30 +123,34 @@ def load_landscape(
     """
     if unknown := set(options) - {"scores", "parameters", "crops", "prices", "sources"}:
         raise InputError(f"load_landscape takes no {', '.join(sorted(unknown))}.")
-    stack = read_datastack(Path(options.pop("parameters"))) if "parameters" in options else {}
-    given = {"landcover": landcover, "biophysical": biophysical, "guilds": guilds, "farms": farms}
-    given = stack | {name: value for name, value in given.items() if value is not None}
-    if "landcover" not in given:
-        raise InputError("Give landcover, or an InVEST parameter file.")
-    return LoadedLandscape(LonsdorfJob.prepare(**given, **options).landscape)
+    inputs = _inputs(
+        landcover=landcover, biophysical=biophysical, guilds=guilds, farms=farms, **options
+    )
+    inputs.pop("parameters", None)
+    return LoadedLandscape(LonsdorfJob.prepare(**inputs).landscape)
 
 
 def lonsdorf_table(**arguments: Any) -> dict[str, Any]:
     """The arguments of `lonsdorf` as a study's `[lonsdorf]` table."""
-    table = {
-        name: value if name == "scores" else plain(value)
+    inputs = _inputs(**arguments)
+    return {name: value if name == "scores" else plain(value) for name, value in inputs.items()}
+
+
+def _inputs(**arguments: Any) -> dict[str, Any]:
+    """The arguments that are not empty, and any others that a parameter file among them names."""
+    inputs = {
+        name: value
         for name, value in arguments.items()
         if value is not None and not (isinstance(value, str | list | tuple) and not value)
     }
-    if "parameters" in table:
-        table = read_datastack(Path(table["parameters"])) | table
-    if "landcover" not in table:
+    if "parameters" in inputs:
+        inputs = read_datastack(Path(inputs["parameters"])) | inputs
+    if "landcover" not in inputs:
         raise InputError("Give landcover, or an InVEST parameter file.")
-    if "scores" not in table and (
-        absent := [each for each in ("biophysical", "guilds") if each not in table]
-    ):
+    absent = [each for each in ("biophysical", "guilds") if each not in inputs]
+    if absent and "scores" not in inputs:
         raise InputError(f"Give scores, such as 'cdl' or 'corine'; or {' and '.join(absent)}.")
-    return table
+    return inputs
 
 
 def regions_tables(regions: Any) -> dict[str, Any]:
@@ -175,17 +177,9 @@ def plain(value: Any) -> Any:
 
 
 def _crop_table(crop: Crop) -> dict[str, Any]:
-    names = (
-        "name",
-        "unit",
-        "classes",
-        "yield_t_ha",
-        "price_per_t",
-        "season",
-        "half_sat",
-        "p_managed",
-    )
-    table = {name: getattr(crop, name) for name in names} | {"p_dep": crop.dependence}
+    names = "name", "unit", "classes", "season", *TRAITS
+    table = {name: getattr(crop, name) for name in names}
+    table["p_dep"] = table.pop("dependence")
     if crop.fields is not None:
         table["file"] = crop.fields.shapes
     elif crop.cover is not None:

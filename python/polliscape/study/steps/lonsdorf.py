@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from polliscape.plan.plausible import PlausibleRanges
     from polliscape.plan.regions import Regions
     from polliscape.sdm.distributions import Distributions
-    from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
+    from polliscape.service.lonsdorf.job import LonsdorfJob
+    from polliscape.service.lonsdorf.result import LonsdorfResult
 
 
 class LonsdorfCrop(CropRaster):

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from polliscape.io.grid import Grid
     from polliscape.plan.regions import Regions
     from polliscape.plan.totals import Totals
-    from polliscape.service.lonsdorf.job import LonsdorfJob, LonsdorfResult
+    from polliscape.service.lonsdorf.job import LonsdorfJob
+    from polliscape.service.lonsdorf.result import LonsdorfResult
     from polliscape.service.polce import ServiceMaps
     from polliscape.service.result import ServiceResult
     from polliscape.study.steps.service import Service
@@ -37,9 +38,9 @@ class Tables(Table):
 def mismatches(study: Any) -> Iterator[str]:
     """Faults that lie between tables."""
     if study.regions and not (
-        study.lonsdorf or any(each.foraging_distance_m for each in study.species)
+        study.records or study.lonsdorf or any(each.foraging_distance_m for each in study.species)
     ):
-        yield "regions needs service to sum: [lonsdorf], or [[species]] with a foraging_distance_m."
+        yield "regions needs [records], [lonsdorf], or [[species]] with a foraging_distance_m."
 
 
 @check(prefix="regions: ")
@@ -87,6 +88,7 @@ def _saved_totals(
 ) -> Totals:
     from polliscape.plan.regions import Regions
     from polliscape.plan.totals import total_service
+    from polliscape.service.crop_area import warn_of_unmapped
 
     # With neither regions nor fields to name, parts of the map say where service is low.
     places = regions
@@ -94,4 +96,5 @@ def _saved_totals(
         places = Regions.by_compass(result.crops[0].layer.grid)
     totals = total_service(result, places, workers=destination.workers)
     (totals if regions else replace(totals, by_region=None)).save(destination, suffix)
+    warn_of_unmapped(totals.by_crop)
     return totals
