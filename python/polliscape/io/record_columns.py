@@ -173,7 +173,7 @@ def record_names(table: Table) -> tuple[pd.Categorical, dict[str, np.ndarray]]:
     for role in filter(table.__contains__, roles):
         own_codes, distinct = pd.factorize(table.cells[role], use_na_sentinel=False)
         codes, _ = pd.factorize(codes * len(distinct) + own_codes)
-    firsts = table.cells.iloc[np.unique(codes, return_index=True)[1]].reindex(columns=roles)
+    firsts = table.cells.iloc[_first_rows(codes)].reindex(columns=roles)
     header = header_key(table.headers["species"]).removesuffix("processed")
     names = [
         _qualified(_name(species, genus, scientific, header), rank, qualifier)
@@ -239,6 +239,11 @@ def quality_faults(table: Table) -> dict[str, np.ndarray]:
         | _is_among(table, "geospatial_issue", _YES)
         | _is_among(table, "spatially_valid", _NO),
     }
+
+
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    """Where each code from 0 first appears. `pd.factorize` numbers them in that order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def _name(species: str, genus: str, scientific: str, header: str) -> Name:
@@ -311,7 +316,7 @@ def _stated_metres(table: Table, role: str) -> np.ndarray:
     if worded.any():
         numbers, scale[worded] = zip(*map(_number_and_scale, text[worded]), strict=True)
         text = text.mask(worded, pd.Series(numbers, text.index[worded]))
-    first_rows = table.cells.index[codes >= 0][np.unique(codes[codes >= 0], return_index=True)[1]]
+    first_rows = table.cells.index[_first_rows(codes)]
     advice = f'is not a distance. Correct it, or ignore the column with {role} = ""'
     table.refuse(pd.Series(scale < 0, first_rows), role, f"{advice} in `columns`")
     figures = table.cells.loc[first_rows].assign(**{role: text.array})
