@@ -79,11 +79,6 @@ class Layer:
             return cls(file, raster.band(band), quantity)
 
     @classmethod
-    def of(cls, value: "RasterLike | Layer") -> "Layer":
-        """A Layer as it is, or else a raster's only band."""
-        return cls.find(value)
-
-    @classmethod
     def named(
         cls,
         path: "RasterLike | Layer",
