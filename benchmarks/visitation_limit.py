@@ -1,6 +1,8 @@
 """The time and peak memory of each command on the most field counts that it takes.
 
-Usage: python benchmarks/visitation_limit.py [JOB ...]    (by default all; the counts are simulated)
+Usage: python benchmarks/visitation_limit.py [JOB ...]    (by default predict and train)
+
+The jobs are in `JOBS`. The land and the counts are simulated.
 """
 
 import contextlib
@@ -64,7 +66,7 @@ if __name__ == "__main__":
     with scratch() as folder, contextlib.chdir(folder):
         (landscape := SimulatedLandscape()).write(folder)
         write_classes(landscape)
-        for job in sys.argv[1:] or JOBS:
+        for job in sys.argv[1:] or ("predict", "train"):
             command, fields, repeats = JOBS[job]
             simulated_counts(landscape, fields, repeats).to_csv("sites.csv")
             cover = "classes.tif" if job == "calibrate-scores" else "cover.tif"

@@ -83,12 +83,17 @@ class Surroundings:
         cls, own: np.ndarray, distances_m: Sequence[float], sums: Callable[[float], Sums]
     ) -> Self:
         """From `sums`, which gives every field's `near` and `pairs` at a distance in metres."""
-        ladders = {}
-        for distance_m in dict.fromkeys(distances_m):
-            factors = _FACTORS[(_FACTORS <= 2) | (_FACTORS * distance_m <= _LONGEST_TRIED_M)]
-            rungs = [sums(distance_m * factor) for factor in factors]
+        factors = {
+            each: _FACTORS[(_FACTORS <= 2) | (_FACTORS * each <= _LONGEST_TRIED_M)]
+            for each in distances_m
+        }
+        # Each rung once and in order, as those close together read the map in the same blocks.
+        rungs_m = np.unique(np.concatenate([each * factors[each] for each in factors]))
+        found, ladders = {each: sums(each) for each in rungs_m}, {}
+        for distance_m, own_factors in factors.items():
+            rungs = [found[each] for each in distance_m * own_factors]
             near, pairs = (np.stack(each, axis=1) for each in zip(*rungs, strict=True))
-            ladders[distance_m] = Ladder(np.log(factors), near, pairs)
+            ladders[distance_m] = Ladder(np.log(own_factors), near, pairs)
         return cls(own, ladders)
 
 
@@ -100,7 +105,7 @@ def sums_on_map(read: ShareReader, grid: Grid, cells: np.ndarray) -> Callable[[f
     """
     steps_m = grid.ground_steps_m(*(cells.T + 0.5))
     cell_m = np.median(np.linalg.norm(steps_m, axis=2), axis=0)
-    blocks_of = lru_cache(1)(partial(_Blocks, read, grid))  # the shortest distances share theirs
+    blocks_of = lru_cache(1)(partial(_Blocks, read, grid))
 
     def sums(distance_m: float) -> Sums:
         block = np.maximum(distance_m / _BLOCKS_PER_DISTANCE // cell_m, 1).astype(int)
