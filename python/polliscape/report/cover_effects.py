@@ -29,15 +29,15 @@ _NAMES |= {"Moss/Lichen": "moss and lichen", "Shrub": "shrub cover", "Tree": "tr
 
 def findings(effects: pd.DataFrame, pixel_size_m: float) -> list[str]:
     """A sentence for each cover that was found in `VisitationModel.effects`; or that none was."""
-    sentences = []
+    sentences, edge_m = [], _edge_m(pixel_size_m)
     for row in effects[effects.found].itertuples():
         verb, more = ("raises", "more") if row.change_percent > 0 else ("lowers", "fewer")
         sign = 1 if row.change_percent > 0 else -1
         low, high = sorted([sign * row.change_percent_low, sign * row.change_percent_high])
         sentence = (
             f"{_name(row.cover).capitalize()} {verb} visits: 10 more percentage points of it"
-            f" {_where(row)} go with {sign * row.change_percent:.0f}% {more} visits (95% interval"
-            f" {low:z.0f}% to {high:z.0f}%). {_reach(row, pixel_size_m)}"
+            f" {_where(row, edge_m)} go with {sign * row.change_percent:.0f}% {more} visits (95%"
+            f" interval {low:z.0f}% to {high:z.0f}%). {_reach(row, edge_m)}"
         )
         if pd.notna(row.rival):
             sentence += f" Less {_name(row.rival)} would explain this nearly as well."
@@ -74,7 +74,7 @@ def effects_section(
     )
     if table.empty:
         return section
-    has_found = bool(table.found.any())
+    has_found, edge_m = bool(table.found.any()), _edge_m(model.pixel_size_m)
     with canvas(
         destination, "cover_effects", 1 + has_found, aspect=0.7, width_in=4.5 * (1 + has_found)
     ) as page:
@@ -89,11 +89,12 @@ def effects_section(
         caption += (
             " On the right, how an effect builds up as the cover is added further out: a line is"
             " steep where the cover counts. Each faint line is from one resample of the sites."
+            f" Past {edge_m:,.0f} m, only the corners of the square that the model sees are added."
         )
     section.add(
         Picture(page.path, caption),
         Rows(
-            _shown(table),
+            _shown(table, edge_m),
             "The change in visits for 10 more percentage points of a cover, in place of covers with"
             " no effect, with 95% intervals. p allows for having searched every cover and distance."
             " Covers that hardly vary among the sites are not listed.",
@@ -114,7 +115,7 @@ def _verdict(table: pd.DataFrame, sites: int, skill: Skill | None) -> Verdict:
     return Verdict("weak", f"{found}, but land cover is a poor guide to any one field. {caveat}")
 
 
-def _shown(table: pd.DataFrame) -> pd.DataFrame:
+def _shown(table: pd.DataFrame, edge_m: float) -> pd.DataFrame:
     rows = []
     for row in table.itertuples():
         interval = f"{row.change_percent_low:+z,.0f}% to {row.change_percent_high:+z,.0f}%"
@@ -123,7 +124,7 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
             {
                 "Cover": row.cover,
                 "Change in visits": change if row.found else f"No clear effect ({interval})",
-                "Where": _where(row) if row.found else "",
+                "Where": _where(row, edge_m) if row.found else "",
                 "p": f"{row.p_value:.3f}",
             }
         )
@@ -134,15 +135,22 @@ def _name(cover: str) -> str:
     return _NAMES.get(cover, cover.lower())
 
 
-def _where(row: Any) -> str:
+def _edge_m(pixel_size_m: float) -> float:
+    """From a field to the side of its patch, rounded as the effects' distances are."""
+    return round(pixel_size_m * PATCH_PIXELS / 2, -1)
+
+
+def _where(row: Any, edge_m: float) -> str:
     if row.pattern == "band":
         return f"between {row.start_m:,.0f} and {row.reach_m:,.0f} m from the field"
     if row.pattern == "fading":
         return f"round the field (mostly within {row.reach_m:,.0f} m)"
+    if row.reach_m >= edge_m:
+        return f"in the square out to {row.reach_m:,.0f} m from the field"
     return f"within {row.reach_m:,.0f} m of the field"
 
 
-def _reach(row: Any, pixel_size_m: float) -> str:
+def _reach(row: Any, edge_m: float) -> str:
     def about(low: float, high: float) -> str:
         return f"at {low:,.0f} m" if low == high else f"between {low:,.0f} and {high:,.0f} m"
 
@@ -152,11 +160,11 @@ def _reach(row: Any, pixel_size_m: float) -> str:
         "band": f"The effect starts {about(row.start_m_low, row.start_m_high)}, and",
     }[row.pattern]
     text = f"{opening} ends {about(row.reach_m_low, row.reach_m_high)} (95% interval)."
-    if row.reach_m_high >= round(pixel_size_m * PATCH_PIXELS / 2, -1):
+    if row.reach_m_high >= edge_m:
         text = (
-            f"{opening} reaches at least {row.reach_m_low:,.0f} m; the model sees no further than"
-            f" {row.reach_m_high:,.0f} m."
+            f"{opening} reaches at least {row.reach_m_low:,.0f} m, and may go on beyond the land"
+            " that the model sees."
         )
     if row.pattern != "band" and row.start_m_high > 0:
-        text += f" It is less sure that the cover within {row.start_m_high:,.0f} m counts."
+        text += f" It might come only from land over {row.start_m_high:,.0f} m away."
     return text

@@ -28,7 +28,7 @@ _RANKING = {
 _ADVICE = {
     "strong": "The model can be used to choose between fields.",
     "moderate": "The model can tell good fields from poor ones, but not close ones apart.",
-    "weak": "Use the model to choose which fields to count, and not in place of counts.",
+    "weak": "Take the model's ranking of fields as a hint, and not in place of counts.",
     "none": "Do not use the model to choose between fields.",
 }
 

@@ -40,8 +40,9 @@ def describe(
     )
     section.findings.append(
         f"{answer} At {len(result.fields):,} fields, each left out of its own fit, the starting"
-        f" scores explain {_explained(skill.before)} of the differences in bee visits, and the"
-        f" fitted scores {_explained(skill.after)}. The gain is {_points(skill.gain)}."
+        f" scores explain {percent(skill.before.value)} of the differences in bee visits, and the"
+        f" fitted scores {percent(skill.after.value)}, where 0% or less is no better than the mean."
+        f" The gain is {_points(skill.gain)}."
     )
     if skill.gain.low > 0 and not result.is_calibrated:
         section.findings.append(
@@ -107,10 +108,6 @@ def _verdict(result: Calibration) -> Verdict:
     )
 
 
-def _explained(share: Estimate) -> str:
-    return percent(share.value) if share.value > 0 else "none"
-
-
 def _points(share: Estimate) -> str:
     """With as many decimals as it takes to show on which side of 0 the interval starts."""
     decimals = next((each for each in (0, 1, 2) if round(100 * share.low, each)), 0)
@@ -141,13 +138,16 @@ def _what_changed(moved: pd.DataFrame) -> str:
         return (
             "No single score changed beyond its interval: the gain comes from many small changes."
         )
-    parts = [
-        f"{each.quantity.lower()} of {each.item}, from {each.before} to {each.after} (90% interval"
-        f" {each.low} to {each.high})"
-        for each in _written(clear.head(_CHANGES_NAMED)).itertuples()
-    ]
+    parts = []
+    at_limit = (clear.after == clear.low) | (clear.after == clear.high)
+    for each in _written(clear).assign(at_limit=at_limit).head(_CHANGES_NAMED).itertuples():
+        limit = ", the limit of the fit" if each.at_limit else ""
+        parts.append(
+            f"the {each.quantity.lower()} of {each.item}, from {each.before} to {each.after}{limit}"
+            f" (90% interval {each.low} to {each.high})"
+        )
     opening = "The one clear change is" if len(parts) == 1 else "The clearest changes are"
-    return f"{opening} in {'; and in '.join(parts)}. Scores run from 0 to 1."
+    return f"{opening} in {'; '.join(parts)}. Scores run from 0 to 1."
 
 
 def _skill_table(result: Calibration) -> pd.DataFrame:
@@ -209,7 +209,7 @@ def _changes_picture(destination: Destination, changes: pd.DataFrame) -> Picture
         )
         axes.invert_yaxis()
         axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
         axes.set_xlabel("Fitted value / starting value")
     return Picture(
         drawn.path,

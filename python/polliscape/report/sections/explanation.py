@@ -50,10 +50,12 @@ def _maps(destination: Destination, explained: Explained) -> Section:
         )
         section.add(f"{method} Grad-CAM describes the network, and cannot see distance.")
     elif explained.explanation.effects.found.any():
+        networks = pixels.network.nunique()
+        shared = f", shared among {networks} retrained networks," if networks > 1 else ""
         method = (
-            f"Pixel importance was computed at {count:,} sites, shared among"
-            f" {pixels.network.nunique()} retrained networks, as the gradient times the input for"
-            " the covers that were kept, with each cover's kernel scaled to its whole effect."
+            f"Pixel importance was computed at {count:,} sites{shared} as the gradient times the"
+            " input for the covers that were kept, with each cover's kernel scaled to its whole"
+            " effect."
         )
         section.add(
             "A pixel is important where it holds a cover that raises or lowers visits, at a"

@@ -58,8 +58,8 @@ def _scores(
     section = Section("How well can visits be predicted at a new field?", 43)
     if skill[ENSEMBLE].field_score is not None:
         section.findings.append(
-            f"The model ranks fields that it has not seen {visits.ranking(skill[ENSEMBLE])}."
-            f" {visits.FIELD_SCORE} {_against_simpler(skill)}"
+            f"The model ranks new fields {visits.ranking(skill[ENSEMBLE])}."
+            f" {_against_simpler(skill)} {visits.FIELD_SCORE}"
         )
     else:
         section.findings.append("No study has five fields, so the model's ranking is not scored.")
@@ -99,7 +99,7 @@ def _scores(
             )
         )
     if sites.dropped:
-        section.fold(Rows(counts_table(sites.dropped, "Sites"), "Sites left out."))
+        section.fold(Rows(counts_table(sites.dropped, "sites"), "Sites left out."))
     if sites.headers:
         read = [f"'{header}' as {role.replace('_', ' ')}" for role, header in sites.headers.items()]
         section.fold(f"The table of sites was read with {in_words(read, len(read))}.")
@@ -119,7 +119,7 @@ def _against_simpler(skill: dict[str, Skill]) -> str:
     elif printed(ENSEMBLE, "_low") > printed(RULE, "_high"):
         comparison = "It clearly beats a rule of thumb"
     else:
-        comparison = "It does better than two simpler ways, though the intervals overlap"
+        comparison = "It does better than two simpler methods, though the intervals overlap"
     return (
         f"{comparison}: land cover alone scores {visits.field_score(skill[CNN])}, and the"
         f' rule "less cropland nearby" {visits.field_score(skill[RULE])}.'
