@@ -45,6 +45,12 @@ class _Frame:
         height_km, width_km = self.grid.central_cell_size_m * self.grid.shape / 1000
         return 0, width_km, 0, height_km
 
+    def extent_of(self, other: Grid) -> tuple[float, float, float, float]:
+        """Where another grid of the same system and direction lies in the frame."""
+        corners = other.coordinates(np.array([0, other.height]), np.array([0, other.width]))
+        (west, south), (east, north) = np.sort(self.place(*corners, other.crs), axis=0)
+        return west, east, south, north
+
     def upright(self, values: np.ndarray) -> np.ndarray:
         transform = self.grid.transform
         return values[:: -1 if transform.e > 0 else 1, :: 1 if transform.a > 0 else -1]
@@ -103,11 +109,15 @@ def map_panels(
     panel_aspect = aspect * (0.85 if legend else 0.75) + 0.05 * columns
     with canvas(destination, name, len(shown), columns, panel_aspect, width_in) as page:
         for panel, title, frame, image in zip(page.panels, shown, frames, images, strict=True):
-            options: dict[str, Any] = {"extent": frame.extent_km, "interpolation": "none"}
-            if backdrop is not None:
-                panel.imshow(backdrop, ListedColormap([LAND]), **options)
+            if land and backdrop is not None:
+                extent_km = frame.extent_of(land.grid)
+                panel.imshow(
+                    backdrop, ListedColormap([LAND]), interpolation="none", extent=extent_km
+                )
             own = shared if legend else ColourScale.over([image], scale, limits, from_zero=False)
-            drawn = panel.imshow(image, own.colormap, own.norm, **options)
+            drawn = panel.imshow(
+                image, own.colormap, own.norm, interpolation="none", extent=frame.extent_km
+            )
             panel.autoscale(False)
             panel.set_title(wrapped(title, 72 // columns + 2))
             panel.set_axis_off()

@@ -78,7 +78,8 @@ class Pipeline:
             if step.is_check:
                 self._need(step.name)
         self._faults.raise_any()
-        for step in steps:
+        # Those that prepare inputs go first, so that their faults are found before any fitting.
+        for step in sorted(steps, key=lambda step: _steps_before(step.name)):
             self._need(step.name)
         if not self.timings:
             raise InputError(
@@ -229,6 +230,14 @@ class Pipeline:
         for message in outcome.cautions:
             self.caution(message)
         return outcome
+
+
+@cache
+def _steps_before(name: str) -> int:
+    """The longest chain of steps, other than checks, that must run before this one."""
+    steps = all_steps()
+    needed = (need for need in steps[name].needs if need in steps and not steps[need].is_check)
+    return max((1 + _steps_before(need) for need in needed), default=0)
 
 
 def _digests_of_items(items: Mapping[Any, Any]) -> dict[Any, str]:
