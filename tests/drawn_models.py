@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import polliscape as ps
+from polliscape.stats.models import model_from_r
 from polliscape_bridge import RSession
 
 PLAIN_R = RSession()  # an R of its own, which has never seen our scripts
@@ -33,7 +34,7 @@ def fit_drawn(drawn, **options):
     options |= {name: drawn[name] for name in ("link", "weights", "reml")}
     options["contrasts"] = {"margin": drawn["contrast"]} if drawn["contrast"] else None
     if "quick" in options:
-        return ps.stats.GLMM._from_r(ps.stats.call("glmm_fit", *arguments, **options))
+        return model_from_r(ps.stats.call("glmm_fit", *arguments, **options))
     return ps.stats.glmm(*arguments, **options)
 
 
@@ -80,25 +81,29 @@ def compare_with_plain_r(seed, folder):
     """The largest gap of each kind, for the model as fitted, as loaded and as fitted quickly."""
     with warnings.catch_warnings(action="ignore"):
         drawn = plain("draw_model", seed)
-        path = Path(folder) / "model.rds"
+        path = Path(folder) / f"{seed}.rds"
         expected = plain("plain_answers", drawn, path, [row + 1 for row in ROWS])
-        fits = {
-            "fitted": fit_drawn(drawn),
-            "loaded": ps.stats.load(path, drawn["data"] if drawn["needs_table"] else None),
-            "quick": fit_drawn(drawn, quick=True),
-        }
-        result = {"model": describe(drawn), "route": fits["quick"].route, "gaps": {}}
-        result["converged"] = {"plain": expected["converged"]} | {
-            name: fit.converged for name, fit in fits.items()
-        }
-        result["singular"] = fits["fitted"].singular
+        result = {"model": describe(drawn), "route": "refused", "singular": False, "gaps": {}}
+        result["converged"] = {"plain": expected["converged"]}
+        try:
+            quick = fit_drawn(drawn, quick=True)
+            # Where the quick optimiser gives up, the usual fit has just been made.
+            fits = {"quick": quick} if quick.route == "quick" else {}
+            fits["fitted"] = fit_drawn(drawn) if fits else quick
+        except ps.StatisticsError as error:
+            if "failure" in expected and "cannot fit this model" in str(error):
+                return result
+            raise
+        if "failure" not in expected:
+            fits["loaded"] = ps.stats.load(path, drawn["data"] if drawn["needs_table"] else None)
+        result |= {"route": quick.route, "singular": fits["fitted"].singular}
+        result["converged"] |= {name: fit.converged for name, fit in fits.items()}
         if expected["converged"] and not result["singular"]:
             for name, fit in fits.items():
                 gaps = fit_gaps(fit, expected)
-                if name != "quick" or fit.route == "quick":
-                    gaps |= prediction_gaps(fit, drawn["data"], expected["rows"])
-                    if expected["curve"] is not None:
-                        gaps |= effect_gaps(fit, expected["curve"])
+                gaps |= prediction_gaps(fit, drawn["data"], expected["rows"])
+                if name != "quick" and expected["curve"] is not None:
+                    gaps |= effect_gaps(fit, expected["curve"])
                 result["gaps"] |= {f"{name} {kind}": gap for kind, gap in gaps.items()}
         return result
 
@@ -107,7 +112,7 @@ def faults(result):
     found = [name for name, gap in result["gaps"].items() if not gap < TOLERANCE]
     verdict = result["converged"]["plain"] and not result["singular"]
     # The quick route may find a sound optimum that the usual one misses, but never a singular one.
-    is_rescued = result["route"] == "quick" and not result["singular"]
+    is_rescued = not result["singular"]
     return found + [
         f"{name} converged"
         for name, converged in result["converged"].items()

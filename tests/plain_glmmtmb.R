@@ -124,7 +124,7 @@ simulate_family <- function(family, link, data) {
 }
 
 # As a colleague would fit it at the console, so that the saved model lacks its table.
-fit_plainly <- function(drawn, formula) {
+fit_plainly <- function(drawn, formula, ...) {
   data <- drawn$data
   contrasts <- if (!is.null(drawn$contrast)) list(margin = paste0("contr.", drawn$contrast))
   as_attribute <- drawn$style == "attribute"
@@ -137,23 +137,31 @@ fit_plainly <- function(drawn, formula) {
     str2lang(formula), data = quote(survey), family = family_of(drawn$family, drawn$link),
     ziformula = str2lang(drawn$zi), dispformula = str2lang(drawn$dispersion), REML = drawn$reml,
     weights = if (!is.null(drawn$weights)) as.name(drawn$weights),
-    offset = if (as_argument) quote(log(minutes)), contrasts = if (!as_attribute) contrasts
+    offset = if (as_argument) quote(log(minutes)), contrasts = if (!as_attribute) contrasts, ...
   )
   suppressWarnings(eval(as.call(c(quote(glmmTMB), Filter(length, arguments))), globalenv()))
 }
 
 # Fits the model, saves it at `path`, and answers for some of its rows and for a grid along x.
 plain_answers <- function(drawn, path, rows) {
-  model <- fit_plainly(drawn, drawn$formula)
+  model <- tryCatch(fit_plainly(drawn, drawn$formula), error = conditionMessage)
+  if (is.character(model)) {
+    return(list(converged = FALSE, failure = model))
+  }
   saveRDS(model, path)
   if (model$fit$convergence != 0 || !model$sdr$pdHess) {
     return(list(converged = FALSE))
   }
   tables <- summary(model)$coefficients
   coefficients <- do.call(rbind, tables[c("cond", "zi", if (drawn$dispersion != "~1") "disp")])
-  drawn$style <- "argument" # predict() loses contrasts that are an attribute
-  plain <- if (drawn$formula == drawn$plain_formula && is.null(drawn$contrast)) model
-  plain <- plain %||% fit_plainly(drawn, drawn$plain_formula)
+  model$obj$gr <- memoise::memoise(model$obj$gr) # each predict() takes the same Hessian again
+  plain <- model
+  loses_contrasts <- drawn$style == "attribute" && !is.null(drawn$contrast) # in predict()
+  if (loses_contrasts || drawn$formula != drawn$plain_formula) {
+    drawn$style <- "argument"
+    start <- split(unname(model$fit$par), names(model$fit$par))
+    plain <- fit_plainly(drawn, drawn$plain_formula, start = start, se = FALSE)
+  }
   data <- drawn$data
   grid <- data[rep(1, 50), ]
   grid$x <- seq(min(data$x), max(data$x), length.out = 50)
@@ -162,8 +170,8 @@ plain_answers <- function(drawn, path, rows) {
   grid$margin[] <- grid$grade[] <- "a"
   ends <- grid[c(1, 20, 50), ]
   # Under REML, predict() for new rows estimates the fixed effects anew, and can find another peak.
-  again <- suppressWarnings(predict(plain, data[rows, ]))
-  is_steady <- isTRUE(all.equal(again, predict(plain)[rows], tolerance = 1e-5))
+  again <- function() suppressWarnings(predict(plain, data[rows, ]))
+  is_steady <- !drawn$reml || isTRUE(all.equal(again(), predict(plain)[rows], tolerance = 1e-5))
   list(
     converged = TRUE, aic = AIC(model), estimate = unname(coefficients[, 1]),
     std_error = unname(coefficients[, 2]), term = I(rownames(coefficients)),
@@ -176,17 +184,17 @@ plain_means <- function(model, data) {
     suppressWarnings(predict(model, data, type = type, allow.new.levels = TRUE, ...))
   }
   link <- ask("link", se.fit = TRUE)
-  response <- ask("response", se.fit = TRUE)
-  means <- data.frame(
-    link = link$fit, link_error = link$se.fit, zero = ask("zprob"),
-    conditional = ask("conditional"), response = response$fit, response_error = response$se.fit
-  )
+  means <- data.frame(link = link$fit, link_error = link$se.fit, zero = ask("zprob"))
+  means$response <- ask("response")
+  means$conditional <- if (all(means$zero == 0)) means$response else ask("conditional")
   if (family(model)$family == "ordbeta") { # the mean with its zeros and ones; Kubinec 2023
     cuts <- qlogis(family_params(model))
     above <- lapply(cuts, function(cut) plogis(means$link - cut))
     means$conditional <- above[[2]] + (above[[1]] - above[[2]]) * means$conditional
     means$response <- (1 - means$zero) * means$conditional
     means$response_error <- NA_real_
+  } else if (is.null(data)) {
+    means$response_error <- ask("response", se.fit = TRUE)$se.fit
   }
   means
 }

@@ -2,6 +2,9 @@
 
 # Saves the model and the figures in `out_dir`, and returns the tables.
 analyse_importance <- function(pixels, out_dir, preset = "default", seed = 1) {
+  # R takes longer to compile these functions than it then saves, as their work is on whole columns.
+  compiling <- compiler::enableJIT(0)
+  on.exit(compiler::enableJIT(compiling))
   settings <- read_settings(preset)
   note <- if (is_simulated(pixels)) "Simulated data"
   prepared <- prepare_pixels(pixels, settings)
@@ -40,7 +43,7 @@ analyse_importance <- function(pixels, out_dir, preset = "default", seed = 1) {
     pixels = nrow(data), sites = nlevels(data$site), networks = count_networks(data),
     subsample_pixels = subsample$nObs, simulations = residuals$nSim,
     converged = is.null(problem), problem = problem %||% "", optimiser = fitting_route(model),
-    aic = stats::AIC(model), explained_variance(model, data)
+    aic = stats::AIC(model), explained_variance(model)
   )
   list(
     coefficients = coefficients, summary = summary, left_out = prepared$left_out,

@@ -53,6 +53,7 @@ parameter_covariance <- function(model) {
   `dimnames<-`(covariance, rep(list(names(parameter_estimates(model))), 2))
 }
 
+# As summary() and confint() have them, but those cannot take a clustered covariance.
 wald_columns <- function(estimate, covariance) {
   variance <- unname(diag(covariance))
   std_error <- sqrt(ifelse(variance >= 0, variance, NA))

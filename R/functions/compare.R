@@ -1,4 +1,5 @@
-# Comparing models of the same observations.
+# Comparing models of the same observations. glmmTMB's anova() would test models that left out
+# different rows, and models of which neither is nested in the other.
 
 #' Models from the smallest, by AIC, each tested against the one above it if that is nested in it.
 #'

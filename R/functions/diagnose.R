@@ -19,7 +19,7 @@ simulated_residuals <- function(model, simulations = residual_simulations, seed 
     if (simulation %% 15 == 1) free_memory(length(fitted))
     model$obj$simulate(par = model$fit$parfull)$yobs
   }
-  simulated <- with_seed(seed, vapply(seq_len(simulations), draw, inputs$yobs))
+  simulated <- withr::with_seed(seed, vapply(seq_len(simulations), draw, inputs$yobs))
   as_dharma(simulated, inputs$yobs, fitted, is_discrete(family_name(model)), seed)
 }
 
@@ -59,17 +59,17 @@ as_dharma <- function(simulated, observed, fitted, is_discrete, seed) {
     below <- below + (values < observed)
     at_or_below <- at_or_below + (values <= observed)
   }
-  ranks <- with_seed(seed, stats::runif(length(observed), below, at_or_below)) / ncol(simulated)
+  ranks <- withr::with_seed(seed, stats::runif(length(observed), below, at_or_below))
   parts <- list(
     simulatedResponse = simulated, observedResponse = observed, fittedPredictedResponse = fitted,
-    scaledResiduals = ranks, nObs = length(observed)
+    scaledResiduals = ranks / ncol(simulated), nObs = length(observed)
   )
   replace(residuals, names(parts), parts)
 }
 
 #' The residuals of a random `size` rows, on which a slight misfit is not significant.
 subsample_residuals <- function(residuals, size = subsample_pixels, seed = 1) {
-  rows <- with_seed(seed, sample.int(residuals$nObs, min(size, residuals$nObs)))
+  rows <- withr::with_seed(seed, sample.int(residuals$nObs, min(size, residuals$nObs)))
   as_dharma(
     residuals$simulatedResponse[rows, ], residuals$observedResponse[rows],
     residuals$fittedPredictedResponse[rows], residuals$integerResponse, seed
@@ -93,16 +93,4 @@ residual_tests <- function(residuals) {
     p_value = vapply(tests, function(test) test$p.value, numeric(1)),
     row.names = NULL
   )
-}
-
-#' Runs `code` from a seed, and leaves the session's random numbers as they were.
-with_seed <- function(seed, code) {
-  saved <- globalenv()$.Random.seed
-  on.exit(if (is.null(saved)) {
-    rm(".Random.seed", envir = globalenv())
-  } else {
-    assign(".Random.seed", saved, globalenv()) # nolint: object_name.
-  })
-  set.seed(seed)
-  code
 }

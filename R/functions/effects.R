@@ -1,4 +1,5 @@
 # Effect curves: glmmTMB's predictions along one or two columns, for each part of a model.
+# ggeffects' own have the faults of predict() that predictor.R avoids, so it only reads the terms.
 
 curve_labels <- c(
   conditional = "Conditional mean", zero = "Probability of zero", overall = "Overall mean"

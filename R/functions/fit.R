@@ -69,7 +69,18 @@ fit_by_route <- function(unfitted, quick) {
     }
     route <- paste0("glmmTMB, as the quick optimiser gave up: ", conditionMessage(outcome))
   }
-  structure(glmmTMB::fitTMB(unfitted), route = route)
+  model <- withCallingHandlers(glmmTMB::fitTMB(unfitted), error = explain_failed_search)
+  structure(model, route = route)
+}
+
+explain_failed_search <- function(error) {
+  if (grepl("NaN", conditionMessage(error), fixed = TRUE)) {
+    stop(
+      "glmmTMB cannot fit this model (", conditionMessage(error), "). Check that the family suits ",
+      "the response, use its usual link, and scale() any large numbers.",
+      call. = FALSE
+    )
+  }
 }
 
 #' Which optimiser fitted a model: "quick" or "glmmTMB", and why if the quick one gave up.

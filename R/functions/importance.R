@@ -46,45 +46,58 @@ without_single_levels <- function(formula, data) {
   stats::reformulate(c("1", labels, offsets), if (length(formula) == 3) formula[[2]])
 }
 
-# Curves of distance in metres and cluster size in pixels, by cover, over each cover's own range.
-# A cluster's curve is for its pixels of the cluster's own cover.
+# Curves of distance in metres and of cluster size in pixels.
 importance_curves <- function(model, prepared, covariance) {
-  data <- prepared$data
-  in_model <- all.vars(stats::formula(model))
-  along <- function(term, by, rows) {
-    unscaled <- c(distance = "distance_m", cluster_size = "cluster_pixels")[[term]]
-    if (unscaled %in% in_model) {
-      warning("No curve is drawn along `", unscaled, "`. Use `", term, "` for one.", call. = FALSE)
-    }
-    if (!term %in% in_model || unscaled %in% in_model) {
-      return(NULL)
-    }
-    steps <- seq(min(data[[term]][rows]), max(data[[term]][rows]), length.out = 60)
-    terms <- c(paste0(term, " [", toString(signif(steps, 8)), "]"), intersect(by, in_model))
-    curves <- effect_curves(model, terms, covariance, function(grid) {
-      if (by == "cluster_cover" && by %in% in_model) grid$cover <- as.character(grid[[by]])
-      grid
-    })
-    cover <- as.character(if (by %in% in_model) curves[[by]] else data[[by]][1])
-    ranges <- vapply(split(data[[term]][rows], data[[by]][rows], drop = TRUE), range, numeric(2))
-    limits <- ranges[, match(rep_len(cover, nrow(curves)), colnames(ranges)), drop = FALSE]
-    seen <- curves[[term]] > limits[1, ] - 1e-6 & curves[[term]] < limits[2, ] + 1e-6
-    value <- from_scaled(curves[[term]], prepared$scales[[term]])
-    is_distance <- term == "distance"
-    data.frame(
-      term = term, curve = curves$curve, cover = cover,
-      distance_m = if (is_distance) value else NA_real_,
-      pixels = if (is_distance) value / prepared$pixel_size_m else value,
-      curves[c("predicted", "conf_low", "conf_high")]
-    )[which(seen), ]
-  }
-  by_size <- along("cluster_size", "cluster_cover", data$importance > 0)
+  along <- function(...) curves_by_cover(model, prepared, covariance, ...)
+  by_size <- along("cluster_size", "cluster_cover", prepared$data$importance > 0)
   # Only pixels above 0 are in a cluster, so only the conditional curve has a meaning there.
   rbind(along("distance", "cover", TRUE), by_size[by_size$curve == curve_labels[[1]], ])
 }
 
+unscaled_columns <- c(distance = "distance_m", cluster_size = "cluster_pixels")
+
+# Curves along `term` for each cover in the column `by`, over that cover's own range in `rows`.
+curves_by_cover <- function(model, prepared, covariance, term, by, rows) {
+  in_model <- fixed_columns(model)
+  unscaled <- unscaled_columns[[term]]
+  if (unscaled %in% in_model) {
+    warning("No curve is drawn along `", unscaled, "`. Use `", term, "` for one.", call. = FALSE)
+  }
+  if (!term %in% in_model || unscaled %in% in_model) {
+    return(NULL)
+  }
+  values <- prepared$data[[term]][rows]
+  covers <- prepared$data[[by]][rows]
+  if (!by %in% in_model && nlevels(covers) > 1) covers <- factor(rep("Any cover", length(values)))
+  steps <- toString(signif(seq(min(values), max(values), length.out = 60), 8))
+  # A cluster's curve is for its pixels of the cluster's own cover.
+  sets_cover <- by %in% in_model
+  of_own_cover <- function(grid) if (sets_cover) replace(grid, "cover", grid[by]) else grid
+  terms <- c(sprintf("%s [%s]", term, steps), intersect(by, in_model))
+  curves <- effect_curves(model, terms, covariance, of_own_cover)
+  cover <- if (sets_cover) as.character(curves[[by]]) else rep(levels(covers), nrow(curves))
+  ranges <- vapply(split(values, covers, drop = TRUE), range, numeric(2))
+  limits <- ranges[, match(cover, colnames(ranges)), drop = FALSE]
+  seen <- curves[[term]] > limits[1, ] - 1e-6 & curves[[term]] < limits[2, ] + 1e-6
+
+  held <- attr(curves, "held")
+  if (sets_cover) held$cover <- NULL
+  for (name in intersect(names(held), names(unscaled_columns))) {
+    held[[unscaled_columns[[name]]]] <- from_scaled(held[[name]], prepared$scales[[name]])
+    held[[name]] <- NULL
+  }
+  value <- from_scaled(curves[[term]], prepared$scales[[term]])
+  is_distance <- term == "distance"
+  data.frame(
+    term = term, curve = curves$curve, cover = cover,
+    distance_m = if (is_distance) value else NA_real_,
+    pixels = if (is_distance) value / prepared$pixel_size_m else value,
+    curves[c("predicted", "conf_low", "conf_high")], held = describe_held(held)
+  )[which(seen), ]
+}
+
 # Moran's I between pixels that share a side, within each site. Sites are independent, so their
-# mean is tested against what chance gives.
+# mean is tested against what chance gives. DHARMa's test needs the distance between every pair.
 spatial_autocorrelation <- function(residuals, data) {
   centred <- residuals$scaledResiduals - stats::ave(residuals$scaledResiduals, data$site)
   keys <- pixel_keys(data)

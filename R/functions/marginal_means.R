@@ -1,6 +1,8 @@
-# Marginal means and their contrasts, from emmeans.
+# Marginal means and their contrasts, from emmeans. It is given glmmTMB's predictions, since by
+# itself it has no overall mean of an ordbeta and no smooths.
 
 most_grid_rows <- 3000
+most_contrasts <- 10000
 
 #' The mean at each level of some columns for an average group, and every pairwise contrast.
 #'
@@ -26,6 +28,13 @@ marginal_means <- function(model, terms, by = NULL, type = "response", at = list
   if (prod(lengths(steps)) > most_grid_rows) {
     stop(
       "The categories have over ", most_grid_rows, " combinations. Hold some fixed with `at`.",
+      call. = FALSE
+    )
+  }
+  if (choose(prod(lengths(steps[terms])), 2) * prod(lengths(steps[by])) > most_contrasts) {
+    stop(
+      "There are over ", most_contrasts, " pairs to compare. Choose some levels with `at`, or ",
+      "move a term to `by`.",
       call. = FALSE
     )
   }

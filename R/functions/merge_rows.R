@@ -6,7 +6,7 @@ merged_rows <- function(inputs, family) {
   is_share <- family %in% c("beta", "ordbeta") & has_one_dispersion(inputs) & y > 0 & y < 1
   # A hurdle's zeros say nothing of the conditional part.
   is_hurdle_zero <- lacks_zeros(family) & y == 0
-  keys <- with_seed(1, {
+  keys <- withr::with_seed(1, {
     mixed <- function(...) {
       Reduce(`+`, lapply(list(...), function(values) {
         if (length(values) == 0) 0 else as.vector(values %*% cbind(stats::runif(NCOL(values))))

@@ -29,4 +29,4 @@ retraining_covariance <- function(model, data) {
   structure(stats::cov2cor(by_site + positive) * tcrossprod(errors), df = networks - 1)
 }
 
-count_networks <- function(data) max(1, length(unique(data[["network"]])))
+count_networks <- function(data) max(1L, length(unique(data[["network"]])))

@@ -32,23 +32,24 @@ r_squared <- function(model) {
   is_mixed <- length(model$modelInfo$reStruc$condReStruc) > 0
   is_covered <- family_name(model) %in% nakagawa_families && !is.na(stats::sigma(model)) &&
     (family_name(model) != "gaussian" || stats::family(model)$link == "identity")
-  values <- if (is_mixed && !is_covered) {
-    NULL
-  } else if (is_mixed) {
-    if_available(nakagawa(model))
-  } else {
-    observed <- with(model$obj$env$data, if (length(size) > 0) yobs / size else yobs)
-    fitted <- predict_rows(model, training_data(model))$predicted
-    weights <- with(model$obj$env$data, if (length(size) > 0) weights * size else weights)
-    used <- weights > 0
-    spread <- function(about) sum((weights * (observed - about)^2)[used])
-    rep(1 - spread(fitted) / spread(stats::weighted.mean(observed[used], weights[used])), 2)
-  }
+  values <- if (!is_mixed) rep(efron(model), 2) else if (is_covered) if_available(nakagawa(model))
   if (length(values) != 2 || anyNA(values) || values[[1]] == 1) {
     stop("performance has no R2 for this ", family_name(model), " model.", call. = FALSE)
   }
   method <- if (is_mixed) "Nakagawa" else "Efron"
   list(marginal = values[[2]], conditional = values[[1]], method = method)
+}
+
+# performance's r2_efron() takes no account of weights or trials, nor of an ordbeta's 0s and 1s.
+efron <- function(model) {
+  inputs <- model$obj$env$data
+  trials <- if (length(inputs$size) > 0) inputs$size else 1
+  weights <- inputs$weights * trials
+  observed <- inputs$yobs / trials
+  used <- weights > 0
+  spread <- function(about) sum((weights * (observed - about)^2)[used])
+  fitted <- predict_rows(model, training_data(model))$predicted
+  1 - spread(fitted) / spread(stats::weighted.mean(observed[used], weights[used]))
 }
 
 # Conditional and marginal R2. performance leaves out the variance of an ar1, of a second term for
@@ -78,7 +79,7 @@ nakagawa <- function(model) {
 }
 
 #' `r_squared()` for a summary table: r2_conditional and r2_marginal, or NA.
-explained_variance <- function(model, data = NULL) {
+explained_variance <- function(model) {
   r2 <- if_available(r_squared(model))
   list(r2_conditional = r2$conditional %||% NA_real_, r2_marginal = r2$marginal %||% NA_real_)
 }
@@ -101,7 +102,8 @@ null_model <- function(model) {
   data$.weights <- frame[["(weights)"]] %||% 1
   is_hurdle <- lacks_zeros(family_name(model))
   if (is_hurdle) data <- data[data$.response > 0, ]
-  terms <- c(sprintf("(%s)", vapply(random, deparse1, "")), "offset(.offset)"[length(offsets) > 0])
+  terms <- sprintf("(%s)", vapply(random, deparse1, ""))
+  if (length(offsets) > 0) terms <- c(terms, "offset(.offset)")
   fit_model(
     stats::reformulate(terms, ".response"), data, stats::family(model),
     zero_formula = if (has_zero_model(model) && !is_hurdle) ~1 else ~0,

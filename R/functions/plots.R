@@ -53,7 +53,9 @@ plot_importance_curves <- function(curves, pixel_size_m, note = NULL) {
   } else {
     plot_curves(curves, "pixels", "cover", "Cluster size (pixels)", NULL, "Cluster's cover")
   }
+  held <- if (nzchar(curves$held[1])) paste0("Held fixed: ", curves$held[1], ".")
+  caption <- paste(strwrap(paste(c(held, note), collapse = " "), 105), collapse = "\n")
   plot +
     ggplot2::scale_colour_manual(values = colours, aesthetics = c("colour", "fill")) +
-    ggplot2::labs(y = "Pixel importance", caption = note)
+    ggplot2::labs(y = "Pixel importance", caption = caption)
 }

@@ -1,4 +1,5 @@
-# The range in which one new observation should fall.
+# The range in which one new observation should fall. glmmTMB has none, and that of ggeffects is
+# normal on the link's scale whatever the family, so that it holds no zero count.
 
 interval_draws <- 4000
 
@@ -30,7 +31,8 @@ prediction_interval <- function(predictor, data, level, seed) {
       return(c(NA_real_, NA_real_))
     }
     simulator$env$data$size[] <- trials[row]
-    draws <- with_seed(seed, suppressWarnings(simulator$simulate(c(parameters[row, ], shape))$yobs))
+    par <- c(parameters[row, ], shape)
+    draws <- withr::with_seed(seed, suppressWarnings(simulator$simulate(par)$yobs))
     stats::quantile(draws, (1 + c(-level, level)) / 2, type = 1, na.rm = TRUE) / trials[row]
   }, numeric(2))
   interval[predictor$usable, ] <- t(limits)
@@ -41,7 +43,9 @@ prediction_interval <- function(predictor, data, level, seed) {
 # standard normal scores, are their errors.
 response_simulator <- function(model) {
   scores <- stats::qnorm(stats::ppoints(interval_draws))
-  rows <- with_seed(1, data.frame(cond = scores, zi = sample(scores), disp = sample(scores)))
+  rows <- withr::with_seed(1, {
+    data.frame(cond = scores, zi = sample(scores), disp = sample(scores))
+  })
   rows$y <- if (family_name(model) == "beta") 0.5 else 1
   unfitted <- glmmTMB::glmmTMB(
     y ~ cond, rows, stats::family(model), if (has_zero_model(model)) ~zi else ~0, ~disp,

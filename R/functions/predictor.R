@@ -1,4 +1,5 @@
-# glmmTMB's predict(), set up so that its answers are right and quick for any model.
+# glmmTMB's predict(), set up so that its answers are right and quick for any model. Each trap that
+# is avoided here is shown in tests/testthat/test-package-gaps.R, and listed in docs/r-models.md.
 
 #' Readies a model to predict some rows.
 #'

@@ -88,7 +88,7 @@ check_pixels <- function(pixels) {
   for (column in pixel_columns) {
     values <- pixels[[column]]
     if (column %in% c("site", "cover", "cluster_cover")) {
-      pixels[[column]] <- ifelse(values %in% "", NA, as.character(values))
+      pixels[[column]] <- replace(as.character(values), values %in% "", NA)
     } else {
       if (!is.numeric(values)) values <- suppressWarnings(as.numeric(as.character(values)))
       refuse(is.na(values) & !is.na(pixels[[column]]), column, "is not a number")

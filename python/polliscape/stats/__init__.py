@@ -1,7 +1,8 @@
 """The R statistics, from Python."""
 
+from polliscape.stats.fitting import compare, glmm
 from polliscape.stats.importance import ImportanceAnalysis, analyse_importance
-from polliscape.stats.models import GLMM, compare, glmm, load
+from polliscape.stats.models import GLMM, load
 from polliscape.stats.r import call, versions
 from polliscape.stats.results import Figure
 

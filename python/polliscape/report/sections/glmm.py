@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from polliscape.errors import in_words
 from polliscape.report.section import Picture, Rows, Section, Verdict
+from polliscape.report.tables import cell_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,20 +19,24 @@ _EFFECTS = {
     "effect_distance": (
         "Importance against distance, by each pixel's dominant cover, with 95% bands. The"
         " conditional mean is that of pixels above 0. A term that is linear in distance cannot"
-        " show an effect that peaks in a band."
+        " show an effect that peaks in a band. A pixel holds other covers too, so a curve above 0"
+        " does not show that its own cover matters."
     ),
     "effect_cluster_size": (
         "Importance against cluster size, by the cluster's cover, with 95% bands."
     ),
 }
 _PARTS = {"cond": "Importance above 0", "zi": "Chance of a zero", "disp": "Dispersion"}
+_PARTS |= {"conditional": _PARTS["cond"], "zero inflated": _PARTS["zi"]}  # performance's names
 _WORDS = {
     "(Intercept)": "baseline",
     "cluster_size": "cluster size",
     "cluster_cover=": "clusters of ",
     "cover=": "",
-    ":": " in ",
+    "cluster_cover": "the cluster's cover",
+    ":": " by ",
 }
+_SIMULATED_TESTS = ("dispersion", "zero inflation")
 
 
 def describe(
@@ -41,7 +46,8 @@ def describe(
     analysis, folder = glmm
     tables, summary = analysis.tables, analysis.tables["summary"].iloc[0]
     title = "How does importance vary with cover and distance?"
-    section, networks = Section(title, 52 if importance.table else 61), summary.get("networks", 1)
+    section = Section(title, 52 if importance.table else 61)
+    networks = int(summary.get("networks", 1))
     intervals = "take pixels as independent, and so are too narrow"
     if "clustered_conf_low" in analysis.coefficients:
         intervals = "are clustered by site"
@@ -63,8 +69,8 @@ def describe(
         f"The importance of {summary.pixels:,} pixels at {summary.sites:,} sites was modelled in"
         f" glmmTMB (Brooks et al. 2017) as {summary.formula}, with the {summary.family} family and"
         f" zero inflation {summary.zero_formula}. Distance and cluster size were scaled to an SD of"
-        f" 1. Intervals {intervals}. Residuals were checked with DHARMa ({summary.simulations}"
-        " unconditional simulations)."
+        f" 1. Intervals {intervals}. Residuals were checked with DHARMa (Hartig 2024), on"
+        f" {summary.simulations} simulations that each drew new site effects."
     )
     figures = {folder / f"{name}.png": caption for name, caption in _EFFECTS.items()}
     section.add(*(Picture(path, caption) for path, caption in figures.items() if path.exists()))
@@ -73,7 +79,9 @@ def describe(
     section.fold(
         Rows(
             _terms(analysis.coefficients),
-            f"Terms on the link scale, for one SD of a number.{compared} Intervals {intervals}.",
+            f"Terms on the link scale, for one SD of a number.{compared} Intervals {intervals}."
+            " A pixel counts under its dominant cover but holds others too, so a small p does not"
+            " show that a cover changes visits.",
         ),
         *_diagnostics(tables, folder),
     )
@@ -98,10 +106,8 @@ def _trends(curves: pd.DataFrame, covers: list[str]) -> list[str]:
             f" {end.distance_m:,.0f} m"
             for end in (near, far)
         ]
-        sentences.append(
-            f"In pixels that are mostly {str(cover).lower()}, importance {trend}"
-            f" with distance: {in_words(values)}."
-        )
+        kind = "of any cover" if cover == "Any cover" else f"that are mostly {str(cover).lower()}"
+        sentences.append(f"In pixels {kind}, importance {trend} with distance: {in_words(values)}.")
     return sentences
 
 
@@ -124,41 +130,56 @@ def _verdict(analysis: ImportanceAnalysis, networks: int) -> Verdict:
     return Verdict("moderate", "The 95% intervals allow for retraining the network.")
 
 
-def _terms(coefficients: pd.DataFrame) -> pd.DataFrame:
-    prefix = "clustered_" if "clustered_conf_low" in coefficients else ""
-    terms = coefficients.term
+def _term_names(table: pd.DataFrame) -> pd.Series:
+    terms = table.term
     for raw, words in _WORDS.items():
         terms = terms.str.replace(raw, words)
+    return table.component.replace(_PARTS) + ": " + terms
+
+
+def _p_text(p_value: float, smallest: float = 0.001) -> str:
+    return f"under {smallest:.2g}" if p_value < smallest else cell_text(p_value)
+
+
+def _terms(coefficients: pd.DataFrame) -> pd.DataFrame:
+    prefix = "clustered_" if "clustered_conf_low" in coefficients else ""
     ends = zip(coefficients[f"{prefix}conf_low"], coefficients[f"{prefix}conf_high"], strict=True)
     columns = {
-        "Term": coefficients.component.map(_PARTS) + ": " + terms,
+        "Term": _term_names(coefficients),
         "Estimate": coefficients.estimate,
-        "95% interval": [f"{low:z.2f} to {high:z.2f}" for low, high in ends],
-        "p": coefficients[f"{prefix}p_value"],
+        "95% interval": [f"{cell_text(low)} to {cell_text(high)}" for low, high in ends],
+        "p": coefficients[f"{prefix}p_value"].map(_p_text),
     }
     return coefficients[[]].assign(**columns)
 
 
 def _diagnostics(tables: dict[str, pd.DataFrame], folder: Path) -> list[Rows | Picture]:
     fit = {"aic": "AIC", "r2_marginal": "R², fixed terms", "r2_conditional": "R², with sites"}
-    tests = {"test": "Test", "sample": "Pixels", "statistic": "Statistic", "p_value": "p"}
-    inflation = {"term": "Term", "component": "Part", "vif": "Variance inflation"}
+    headers = {"test": "Test", "sample": "Pixels", "statistic": "Statistic"}
+    inflation, tests = tables["collinearity"], tables["diagnostics"]
+    finest_p = 2 / tables["summary"].simulations.item()  # that a two-sided test of them can show
+    p_values = [
+        _p_text(p_value, finest_p) if test in _SIMULATED_TESTS else _p_text(p_value)
+        for test, p_value in zip(tests.test, tests.p_value, strict=True)
+    ]
 
-    def shown(name: str, headers: dict[str, str]) -> pd.DataFrame:
-        return tables[name][list(headers)].rename(columns=headers)
+    def shown(name: str, columns: dict[str, str]) -> pd.DataFrame:
+        return tables[name][list(columns)].rename(columns=columns)
 
     return [
-        Rows(shown("summary", fit), "Fit. R² is Nakagawa's, for importance above 0."),
+        Rows(shown("summary", fit), "Fit. R² (Nakagawa et al. 2017) is for importance above 0."),
         Rows(
             shown("left_out", {"reason": "Reason", "pixels": "Pixels"}).query("Pixels > 0"),
             "Pixels left out of the model.",
         ),
         Rows(
-            shown("collinearity", inflation),
+            shown("collinearity", {"term": "Term", "vif": "Variance inflation"}).assign(
+                Term=_term_names(inflation)
+            ),
             "Variance inflation factors. Above 5 or so, terms are hard to tell apart.",
         ),
         Rows(
-            shown("diagnostics", tests),
+            shown("diagnostics", headers).assign(p=p_values),
             "A small p-value speaks against the model. With this many pixels even a slight misfit"
             " is significant, so judge its size from the plots.",
         ),
