@@ -148,8 +148,14 @@ plain_answers <- function(drawn, path, rows) {
   if (is.character(model)) {
     return(list(converged = FALSE, failure = model))
   }
+  estimates <- function() split(unname(model$fit$par), names(model$fit$par))
+  if (drawn$family == "skewnormal") { # whose skew stays at 0 unless it is started elsewhere
+    model <- fit_plainly(drawn, drawn$formula, start = replace(estimates(), "psi", 2))
+  }
   saveRDS(model, path)
-  if (model$fit$convergence != 0 || !model$sdr$pdHess) {
+  # glm()'s own rule. Where it fails, predict(model) and predict(model, its own data) can differ.
+  is_valid <- make.link(drawn$link)$valideta(predict(model))
+  if (model$fit$convergence != 0 || !model$sdr$pdHess || !is_valid) {
     return(list(converged = FALSE))
   }
   tables <- summary(model)$coefficients
@@ -159,8 +165,7 @@ plain_answers <- function(drawn, path, rows) {
   loses_contrasts <- drawn$style == "attribute" && !is.null(drawn$contrast) # in predict()
   if (loses_contrasts || drawn$formula != drawn$plain_formula) {
     drawn$style <- "argument"
-    start <- split(unname(model$fit$par), names(model$fit$par))
-    plain <- fit_plainly(drawn, drawn$plain_formula, start = start, se = FALSE)
+    plain <- fit_plainly(drawn, drawn$plain_formula, start = estimates(), se = FALSE)
   }
   data <- drawn$data
   grid <- data[rep(1, 50), ]

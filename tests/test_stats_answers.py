@@ -94,6 +94,11 @@ def test_means_contrasts_tests_and_r2_are_those_of_emmeans_car_and_performance(c
         assert [r2.conditional, r2.marginal] == pytest.approx(expected["r2"], rel=1e-4)
 
 
+def test_too_many_pairs_are_refused(counts):
+    with pytest.raises(ps.StatisticsError, match="pairs to compare"):
+        counts.marginal_means("x", at={"x": np.linspace(1, 9, 200)})
+
+
 def test_a_plain_regression_has_its_usual_r2():
     assert glmm("mass ~ x", SURVEY).r2().marginal == pytest.approx(SURVEY.x.corr(SURVEY.mass) ** 2)
 

@@ -43,6 +43,9 @@ fixed_covariance <- function(model) {
   structure(covariance, df = Inf)
 }
 
+# Every estimate, in a list by glmmTMB's names. "psi" holds a family's shape or cut points.
+parameter_list <- function(model) model$obj$env$parList(model$fit$par, model$fit$parfull)
+
 # All but the random effects, named by kind ("beta", "theta", "psi"), and their covariance.
 parameter_estimates <- function(model) {
   model$fit$parfull[!names(model$fit$parfull) %in% paste0("b", model_parts)]

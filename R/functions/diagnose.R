@@ -27,7 +27,7 @@ simulated_residuals <- function(model, simulations = residual_simulations, seed 
 # again for each simulation.
 simulation_inputs <- function(model) {
   inputs <- model$obj$env$data
-  fitted <- model$obj$env$parList(model$fit$par, model$fit$parfull)
+  fitted <- parameter_list(model)
   smooths <- Filter(function(term) term$is_smooth, random_terms(model))
   for (component in names(model_parts)) {
     suffix <- model_parts[[component]]

@@ -43,7 +43,18 @@ fit_model <- function(formula, data, family, zero_formula = ~0, dispersion_formu
   if (is_large) unfitted <- without_spare_copies(unfitted)
   check_model_frame(unfitted$fr)
   if (is.na(quick)) quick <- !reml && (is_large || has_large_predictors(unfitted$data.tmb))
+  if (home$model_family$family == "skewnormal") unfitted <- with_skewed_start(unfitted, quick)
   fit_by_route(unfitted, quick)
+}
+
+# glmmTMB starts the skew at 0, where the likelihood is always level, and so stays there. That
+# normal fit's residuals show which way to go.
+with_skewed_start <- function(unfitted, quick) {
+  normal <- suppressWarnings(fit_by_route(unfitted, quick))
+  residuals <- unfitted$data.tmb$yobs - predict_fitted(normal, "response")
+  unfitted$parameters <- parameter_list(normal)
+  unfitted$parameters$psi <- if (sum(unfitted$data.tmb$weights * residuals^3) < 0) -2 else 2
+  unfitted
 }
 
 # The designs' row names, and glmmTMB's second reference to each, take as much room as the data.

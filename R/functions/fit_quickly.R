@@ -40,10 +40,7 @@ fit_quickly <- function(unfitted) {
   unfitted$se <- FALSE
   model <- glmmTMB::finalizeTMB(unfitted, found$objective, found$fit)
   model$sdr <- found$report
-  # Here eta and -eta give one mean, so the likelihood has lesser peaks at which some are below 0.
-  if (unfitted$family$link == "sqrt" && any(stats::predict(model) <= 0, na.rm = TRUE)) {
-    stop("it may have found a lesser peak")
-  }
+  if (has_negative_roots(model)) stop("it may have found a lesser peak")
   model
 }
 

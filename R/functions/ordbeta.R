@@ -8,16 +8,15 @@ boundary_probabilities <- function(eta, cuts) {
   list(zero = zero, between = 1 - zero - one, one = one)
 }
 
-cut_points <- function(model) model$obj$env$parList(model$fit$par, model$fit$parfull)$psi
-
 # mean = (1 - P(inflated zero)) * (P(1) + P(between) * linkinv(eta)), as `ask_for()` returns it.
 ordbeta_mean <- function(predictor, with_zeros, uncertainty) {
   model <- predictor$model
+  cuts <- parameter_list(model)$psi
   cond <- ask_for(predictor, "link", uncertainty)
   zi <- if (with_zeros) ask_for(predictor, "zlink", uncertainty) else list(fit = -Inf)
   mean_at <- function(shift) {
     eta <- cond$fit + shift[1]
-    ends <- boundary_probabilities(eta, cut_points(model) + shift[3:4])
+    ends <- boundary_probabilities(eta, cuts + shift[3:4])
     conditional <- ends$one + ends$between * stats::family(model)$linkinv(eta)
     stats::plogis(-zi$fit - shift[2]) * conditional
   }

@@ -56,7 +56,9 @@ efron <- function(model) {
 # one group, and of a slope with no fixed effect. So that is the mean of diag(Z S Z').
 nakagawa <- function(model) {
   null <- if (family_name(model) != "gaussian") null_model(model)
-  parts <- insight::get_variance(model, null_model = null)
+  # Asked to count a beta's zero part too, it takes the precision for the variance.
+  component <- if (grepl("beta", family_name(model))) "conditional" else "full"
+  parts <- insight::get_variance(model, null_model = null, model_component = component)
   if (family_name(model) == "binomial") {
     # The link's own variance. performance divides it by the trials for cbind(yes, no), but not for
     # the same data as weighted shares or as single trials.

@@ -53,7 +53,8 @@ plot_importance_curves <- function(curves, pixel_size_m, note = NULL) {
   } else {
     plot_curves(curves, "pixels", "cover", "Cluster size (pixels)", NULL, "Cluster's cover")
   }
-  held <- if (nzchar(curves$held[1])) paste0("Held fixed: ", curves$held[1], ".")
+  held <- chartr("_", " ", curves$held[1])
+  held <- if (nzchar(held)) paste0("Held fixed: ", held, ".")
   caption <- paste(strwrap(paste(c(held, note), collapse = " "), 105), collapse = "\n")
   plot +
     ggplot2::scale_colour_manual(values = colours, aesthetics = c("colour", "fill")) +

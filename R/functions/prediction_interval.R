@@ -24,7 +24,7 @@ prediction_interval <- function(predictor, data, level, seed) {
     on_log_scale <- cbind(log(dispersion[, 1]), dispersion[, 2] / dispersion[, 1])
     parameters <- cbind(parameters, power * on_log_scale)
   }
-  shape <- model$obj$env$parList(model$fit$par, model$fit$parfull)$psi
+  shape <- parameter_list(model)$psi
   trials <- binomial_trials(model, data)[predictor$usable]
   limits <- vapply(seq_len(nrow(parameters)), function(row) {
     if (!isTRUE(trials[row] > 0)) {

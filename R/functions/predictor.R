@@ -59,8 +59,19 @@ new_predictor <- function(model, data, groups = "fitted", covariance = NULL) {
     if (!is.null(covariance)) ready <- with_covariance(ready, covariance)
     predict_with(ready, type = type, ...)
   }
+  if (groups == "fitted" && any(usable)) check_same_effects(model, ask)
   df <- attr(covariance, "df") %||% Inf
   list(ask = ask, usable = usable, model = model, covariance = full, df = df)
+}
+
+# predict() finds the random effects afresh, and under a square-root link may reach another peak.
+check_same_effects <- function(model, ask) {
+  if (stats::family(model)$link == "sqrt" && length(parameter_list(model)$b) > 0) {
+    sizes <- c(sum(ask("latent")^2), sum(predict_fitted(model, "latent")^2))
+    if (abs(diff(sizes)) > 1e-3 * (1 + sizes[2])) {
+      stop("This model's random effects are not unique. Use the log link.", call. = FALSE)
+    }
+  }
 }
 
 like_term <- function(values, known, name, may_be_new) {
@@ -93,7 +104,7 @@ coordinate_columns <- function(model) {
 # In a group such as farm:plot, NA makes a new level, whose spread would count as uncertainty. So
 # that level's effect is held at 0. `built` is from predict(debug = TRUE).
 with_new_levels_at_zero <- function(model, built) {
-  values <- model$obj$env$parList(model$fit$par, model$fit$parfull)
+  values <- parameter_list(model)
   new <- built$data.tmb$whichPredict
   for (suffix in model_parts) {
     design <- abs(built$data.tmb[[paste0("Z", suffix)]])

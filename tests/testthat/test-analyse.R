@@ -24,6 +24,7 @@ test_that("a family object, a covariate with gaps and a random slope each give a
   expect_equal(tables$summary$pixels + sum(left_out), nrow(maps))
   slope <- subset(tables$coefficients, component == "cond" & term == "distance")
   expect_lt(slope$conf_high, 0)
+  expect_match(tables$effects$held, "height = 0.\\d+, soil = clay")
 })
 
 test_that("settings that cannot work say why", {
@@ -69,6 +70,7 @@ test_that("the curves of distance are ggeffects' predictions", {
   prepared <- prepare_pixels(maps, plain)
   fit <- fit_importance(prepared$data, plain)
   ours <- subset(importance_curves(fit, prepared, NULL), curve == curve_labels[[1]])
+  expect_equal(unique(ours$cover), "Any cover")
   steps <- list(distance = to_scaled(ours$distance_m, prepared$scales$distance))
   theirs <- as.data.frame(ggeffects::ggpredict(fit, steps, verbose = FALSE))
   expect_equal(ours$predicted, theirs$predicted, tolerance = 1e-3)

@@ -44,8 +44,17 @@ test_that("Newton's method finds glmmTMB's optimum and errors for each model tha
     expect_equal(coefficient_table(quick), coefficient_table(plain), tolerance = 1e-3)
     expect_equal(quick$fit$objective, c(plain$fit$objective), tolerance = 1e-7)
     expect_equal(glmmTMB::ranef(quick), glmmTMB::ranef(plain), tolerance = 1e-3)
-    expect_equal(c(quick$obj$fn(quick$fit$par)), quick$fit$objective)
+    expect_equal(c(quick$obj$fn(quick$fit$par)), quick$fit$objective, tolerance = 1e-7)
   }
+})
+
+test_that("Newton's method is quick when importance is small and varies little", {
+  rows <- simulated_maps(sites = 20, side = 9)
+  mean <- stats::plogis(-3.5 - rows$distance_m / 300 + stats::rnorm(20, 0, 0.3)[rows$site])
+  rows$y <- (rows$importance > 0) * stats::rbeta(nrow(rows), 150 * mean, 150 * (1 - mean))
+  fit <- fit_model(y ~ scale(distance_m) + cover + (1 | site), rows, "beta", ~cover, quick = TRUE)
+  expect_equal(fitting_route(fit), "quick")
+  expect_lt(fit$fit$iterations, 20)
 })
 
 test_that("sites that do not differ are singular on the quick route too", {

@@ -75,3 +75,21 @@ test_that("glmmTMB's standard errors go wrong for a date", {
   expect_equal(error(TRUE) / right, 1, tolerance = 1e-3)
   expect_false(isTRUE(abs(error(FALSE) / right - 1) < 0.1))
 })
+
+test_that("glmmTMB's skew stays at its start", {
+  walks$mass <- 5 - abs(stats::rnorm(200)) + stats::rnorm(200, 0, 0.25) # whose shape is -4
+  theirs <- suppressWarnings(glmmTMB::glmmTMB(mass ~ z, walks, glmmTMB::skewnormal()))
+  expect_match(convergence_problem(theirs), "skew never left")
+  ours <- fit_model(mass ~ z, walks, "skewnormal")
+  expect_true(has_converged(ours))
+  expect_equal(parameter_list(ours)$psi, -4, tolerance = 0.5)
+})
+
+test_that("performance's R2 is far too small for a beta with a zero part", {
+  mean <- stats::plogis(-3 + 0.5 * walks$z + 0.4 * farm_effects)
+  walks$share <- stats::rbeta(200, 200 * mean, 200 * (1 - mean)) * stats::rbinom(200, 1, 0.7)
+  model <- fit_model(share ~ z + (1 | farm), walks, "beta", ~1)
+  logits <- stats::lm(stats::qlogis(share) ~ z + farm, walks, subset = share > 0)
+  expect_equal(r_squared(model)$conditional, summary(logits)$r.squared, tolerance = 0.15)
+  expect_lt(performance::r2_nakagawa(model, null_model = null_model(model))$R2_conditional, 0.2)
+})

@@ -56,7 +56,18 @@ class ImportanceAnalysis:
 
 
 def read_pixel_table(path: Path) -> pd.DataFrame:
-    """A table from `polliscape explain`, or the one published by Allen-Perkins et al. 2024."""
+    """A table from `polliscape explain`, or the one published by Allen-Perkins et al. 2024.
+
+    Parameters
+    ----------
+    path
+        Any table that `read_table` opens, such as CSV or Parquet.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a pixel, with any columns of the user's own.
+    """
     table = read_table(path, {name: (name,) for name in {*_OURS, *_PUBLISHED}}, keep_others=True)
     needed = _PUBLISHED if "grad_cam_value" in table else _OURS
     if absent := [name for name in needed if name not in table]:
@@ -101,6 +112,10 @@ def analyse_importance(
         Your own copy of the R folder.
     seed
         For DHARMa's simulations.
+
+    Returns
+    -------
+    ImportanceAnalysis
     """
     _check_size(len(pixels))
     out = Path(out).absolute()

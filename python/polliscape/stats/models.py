@@ -318,8 +318,8 @@ load = GLMM.load
 
 def model_from_r(summary: dict[str, Any]) -> GLMM:
     """The model that `glmm_summary` in R describes."""
-    # With none, R's named list arrives as an empty list.
-    return GLMM(**summary | {"family_parameters": dict(summary["family_parameters"])})
+    summary["family_parameters"] = dict(summary["family_parameters"])  # none is an empty list
+    return GLMM(**summary)
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -31,7 +31,9 @@ _PARTS |= {"conditional": _PARTS["cond"], "zero inflated": _PARTS["zi"]}  # perf
 _WORDS = {
     "(Intercept)": "baseline",
     "cluster_size": "cluster size",
+    ":cluster_cover=": " in clusters of ",
     "cluster_cover=": "clusters of ",
+    ":cover=": " in ",
     "cover=": "",
     "cluster_cover": "the cluster's cover",
     ":": " by ",
@@ -103,7 +105,7 @@ def _trends(curves: pd.DataFrame, covers: list[str]) -> list[str]:
             trend = "falls" if near.predicted > far.predicted else "rises"
         values = [
             f"{end.predicted:.2f} ({end.conf_low:.2f} to {end.conf_high:.2f}) at"
-            f" {end.distance_m:,.0f} m"
+            f" {end.distance_m:z,.0f} m"
             for end in (near, far)
         ]
         kind = "of any cover" if cover == "Any cover" else f"that are mostly {str(cover).lower()}"
