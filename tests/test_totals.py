@@ -351,6 +351,11 @@ def test_the_rough_map_of_honey_bees_keeps_sea_and_uncounted_squares_apart(tmp_p
     assert (rough[:5, 5:10] > 0.5).all() and (rough[:, 14:22] == 0).all()
     assert np.isnan(rough[:, :5]).all() and np.isnan(rough[:5, 25:]).all()
 
+    together = read_apiaries(hives.assign(x=[405_500, 409_500]), 200, "EPSG:27700")
+    assess_honey_bees(together, land, None, ps.Destination(tmp_path))
+    rough = read_raster(tmp_path / "honey_bees.tif")
+    assert np.isnan(rough[:5, 5:10]).all() and (rough[:, 14:] == 0).all()
+
 
 def test_lonsdorf_warns_of_crop_off_the_map_with_no_report():
     scores = {

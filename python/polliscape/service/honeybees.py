@@ -100,7 +100,7 @@ def map_honey_bees(
         )
     else:
         density = partial(_on_land, Layer.find(foragers), land)
-    return _map_rescaled(density, land, Destination.of(to), "service", _ABSENT_BELOW_PERCENTILE)
+    return _map_rescaled(density, land, Destination.of(to), is_exact=True)
 
 
 def map_from_squares(
@@ -125,7 +125,7 @@ def map_from_squares(
     density = partial(_on_land, in_squares, land)
     if decay:
         density = partial(_spread_evenly, in_squares, decay, land)
-    return _map_rescaled(density, land, destination, "rough service, from totals by square", 0)
+    return _map_rescaled(density, land, destination, is_exact=False)
 
 
 def spread_colonies(
@@ -161,7 +161,7 @@ def spread_colonies(
 def _spread_evenly(in_squares: Layer, decay: Decay, land: Layer, tile: Window) -> np.ndarray:
     near = decay.around(tile)
     hives = replace(in_squares, quantity="amount").read(decay.grid, near).astype(float)
-    hives[np.isnan(hives) & np.isnan(land.read(decay.grid, near))] = 0  # a square with no land
+    hives[np.isnan(land.read(decay.grid, near))] = 0  # or those at sea would crowd the coast
     return _spread(hives, decay, land, tile)
 
 
@@ -186,21 +186,24 @@ def _map_rescaled(
     density_in: Callable[[Window], np.ndarray],
     land: Layer,
     destination: Destination,
-    band: str,
-    absent_below_percentile: float,
+    is_exact: bool,
 ) -> Path:
-    grid = land.grid
+    grid, band = land.grid, "service" if is_exact else "rough service, from totals by square"
     with tempfile.TemporaryDirectory(dir=destination.file("honey_bees.tif").parent) as folder:
         scratch = replace(destination, folder=Path(folder))
         peaks = map_tiles(partial(_density_tile, density_in), grid, {"density": [band]}, scratch)
         density = Layer(scratch.raster("density"))
-        sample = density.preview(_PERCENTILE_SAMPLE_SIDE)
-        if not (sample > 0).any():
-            raise InputError("No honey bees are known anywhere on the study's map.")
-        least = np.percentile(sample[sample > 0], absent_below_percentile)
-        rescale = partial(_rescaled_tile, density, grid, least, max(peaks["peak"]))
+        least = _least_present(density) if is_exact else 0
+        rescale = partial(_rescaled_tile, density, grid, least, max(peaks["peak"]) or 1)
         map_tiles(rescale, grid, {"honey_bees": [band]}, destination)
     return destination.raster("honey_bees")
+
+
+def _least_present(density: Layer) -> float:
+    sample = density.preview(_PERCENTILE_SAMPLE_SIDE)
+    if not (sample > 0).any():
+        raise InputError("No honey bees are known anywhere on the study's map.")
+    return np.percentile(sample[sample > 0], _ABSENT_BELOW_PERCENTILE)
 
 
 def _density_tile(

@@ -67,8 +67,8 @@ class ServiceResult:
 
 def draw_panels(maps: "xr.DataArray", **options: Any) -> Any:
     """Draw maps along their first dimension, on one scale from 0. See `ServiceResult.plot`."""
-    defaults = {"col": maps.dims[0], "col_wrap": min(3, len(maps)), "vmin": 0}
-    panels = maps.plot.imshow(**defaults | options)
+    defaults: dict[str, Any] = {"col": maps.dims[0], "col_wrap": min(3, len(maps)), "vmin": 0}
+    panels: Any = maps.plot.imshow(**defaults | options)
     for panel in panels.axs.flat:
         panel.set_aspect("equal")
     return panels
