@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "predictors": Case(predictors=200),
+    "predictors": Case(predictors=200, records=300),
     "classes": Case(classes=1000, records=5000),
     "background": Case(side=500, settings=("background=random", "background_cells=200000")),
     "species": Case(species=1000, records=14),

@@ -17,6 +17,7 @@ from polliscape.io.layers import Layer, read_layers
 from polliscape.io.mapped import RasterFile
 from polliscape.io.rasters import open_raster
 from polliscape.io.tiles import Destination, map_tiles, whole_file
+from polliscape.sdm.columns import NamedColumns
 from polliscape.sdm.community import CommunityModel
 from polliscape.sdm.engines import suitability
 from polliscape.sdm.maxent import Maxent
@@ -76,7 +77,9 @@ def _predictor_layers(model: Any, offered: list[tuple[str, Layer]]) -> list[Laye
                 f"More than one raster has a band called {in_words(repeated)}. Give each once."
             )
         layers = [layers[names.index(name)] for name in needed]
-    classes = {model.predictors_.index(name) for name in getattr(model, "categorical_", ())}
+    if not isinstance(model, NamedColumns):
+        return layers
+    classes = set(map(model.predictors_.index, model.categorical_))
     return [replace(x, quantity="class") if at in classes else x for at, x in enumerate(layers)]
 
 

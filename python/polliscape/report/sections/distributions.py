@@ -120,6 +120,8 @@ def _show_maps(
     shown = dict(list(maps.items())[:_MOST_LAYERS])
     section.layers += map_layers(shown, legend=legend)
     caption = f"Source maps: {result.meaning}."
+    if result.evidence and result.evidence.basis in ("records", "bees"):
+        caption += " That is a share of all that is recorded, so it falls where others thrive."
     if len(maps) > MAX_PANELS:
         caption += f" The first {MAX_PANELS} of {len(maps)} are drawn; each has its own file."
     records = map_panels(
