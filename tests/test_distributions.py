@@ -114,6 +114,7 @@ def test_maps_are_the_chance_that_a_usual_walk_finds_each_species(surveyed):
     assert f"do not clearly explain where {FLAT}" in report
     shares = pd.read_csv(out / "permutation_importance.csv").set_index(["species", "predictor"])
     assert shares.percent[WARM, "heat"] > 90
+    assert "The maps depend most on heat." in report
 
 
 def test_held_out_and_independent_scores_find_the_niches_and_not_the_noise(surveyed):
@@ -156,7 +157,7 @@ def test_regions_say_where_each_species_lives_and_changes(surveyed):
     assert not changes.direction[:, FLAT].any()
     assert f"For {WARM} it is highest in the south" in report
     assert f"For {FLAT} it is" not in report
-    assert f"The map of {COLD} falls most in" in report
+    assert f"map of {COLD} falls most in" in report
     assert f"{FLAT}: change" not in report
 
 

@@ -30,6 +30,7 @@ from polliscape.sdm.stack import Stack
 from polliscape.sdm.subjects import Subject
 
 WEAK_AUC = 0.6
+_MAIN_PERCENT = 10
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,12 @@ class Distributions:
             table = table[table.species.isin(self.with_skill)]
         shares = table.pivot_table("percent", "species", "predictor", sort=False)
         return shares[shares.mean().sort_values(ascending=False).index]
+
+    @property
+    def main_predictors(self) -> list[str]:
+        """The most important predictor; and the next, if it has a tenth of the importance."""
+        means = self.importance.mean()
+        return means.index[: 1 + (means[1:2] >= _MAIN_PERCENT).sum()].tolist()
 
     @property
     def meaning(self) -> str:

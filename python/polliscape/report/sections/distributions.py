@@ -282,7 +282,7 @@ def _describe_predictors(destination: Destination, result: Distributions, sectio
     if result.evidence:
         measure = "the change in the map"
         band = ", with 90% intervals," if result.method.replicates else ""
-    most = in_words([result.labels[name] for name in leading[:2]])
+    most = in_words([result.labels[name] for name in result.main_predictors])
     section.findings[0] += f" The maps depend most on {most}."
     axes = {name: result.axis_labels[name] for name in leading}
     section.fold(

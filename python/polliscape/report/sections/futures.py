@@ -154,7 +154,8 @@ def _finding(future: Projection, changes: pd.DataFrame, dispersal: str) -> str:
     for rows, verb, doing in ((losing, "loses", "losing"), (gaining, "gains", "gaining")):
         if len(rows):
             first = rows.iloc[0]
-            change = with_interval(first, "relative_change", "+z.0%", "90% interval ")
+            lead = "90% interval " if rows is losing or losing.empty else ""
+            change = with_interval(first, "relative_change", "+z.0%", lead)
             sentences.append(f"{first.species} {verb} most: {change}.")
         if len(rows) > 1:
             sentences.append(f"Also {clearly}{doing}: {in_words(rows.species.tolist()[1:], 4)}.")
@@ -168,14 +169,15 @@ def _where(regions: pd.DataFrame) -> list[str]:
     clear = regions[(regions.direction != 0) & ~regions.is_sliver]
     largest = clear.sort_values("change", key=abs, ascending=False)
     largest = largest.drop_duplicates(["species", "direction"])
-    sentences = []
+    sentences: list[str] = []
     for species in largest.species.unique()[:_MOST_PLACED]:
         parts = [
             f"{'falls' if row.direction < 0 else 'rises'} most in {row.region},"
             f" {with_interval(row, 'change', '+z.2f')}"
             for _, row in largest[largest.species == species].iterrows()
         ]
-        sentences.append(f"The map of {species} {', and '.join(parts)}.")
+        opening = "The map" if sentences else "On its scale of 0 to 1, the map"
+        sentences.append(f"{opening} of {species} {', and '.join(parts)}.")
     return sentences
 
 
@@ -201,6 +203,7 @@ def _describe_agreement(
 ) -> None:
     table = outlook.agreement[outlook.agreement.species.isin(species)]
     count = len(outlook.projections)
+    every = "both futures" if count == 2 else f"all {count} futures"
     clear = "clear " if _has_intervals(outlook.changes) else ""
     agreed = [
         f"a {clear}{what} for {in_words(names.tolist(), 6)}"
@@ -208,9 +211,9 @@ def _describe_agreement(
         if len(names := table.species[column == count])
     ]
     section.findings.append(
-        f"All {count} futures show {', and '.join(agreed)}."
+        f"{capitalised(every)} show {', and '.join(agreed)}."
         if agreed
-        else f"No species shows a {clear}loss, or a {clear}gain, in all {count} futures."
+        else f"No species shows a {clear}loss, or a {clear}gain, in {every}."
     )
     shares = {
         "Map where all lose": table.share_all_lose,
@@ -231,7 +234,7 @@ def _describe_agreement(
     judged = "all of its 90% interval" if clear else "it"
     section.add(
         Rows(pd.DataFrame(shown), f"A loss or gain counts if {judged} is at least 1%."),
-        Picture(picture, f"The darkest cells are where all {count} futures agree."),
+        Picture(picture, f"The darkest cells are where {every} agree."),
     )
 
 
