@@ -1,5 +1,6 @@
 """A few of the models that benchmarks/glmm_agreement.py checks by the hundred."""
 
+import pandas as pd
 import pytest
 from drawn_models import compare_with_plain_r, faults, fit_drawn, plain
 
@@ -15,14 +16,20 @@ def test_a_drawn_model_gives_plain_rs_answers(seed, tmp_path):
 
 
 def test_a_false_peak_under_a_square_root_link_is_never_called_converged():
-    drawn = plain("draw_model", 164)
     with pytest.warns(RWarning, match="Use the log link"):
-        fit = fit_drawn(drawn)
-    assert not fit.converged
-    with pytest.raises(ps.StatisticsError, match="not unique"):
-        fit.predict(drawn["data"].head())
-    with pytest.warns(RWarning, match="Use the log link"):
-        assert "lesser peak" in fit_drawn(plain("draw_model", 98), quick=True).route
+        assert not fit_drawn(plain("draw_model", 164)).converged
+
+
+def test_random_effects_with_several_peaks_stay_on_the_fitted_one(tmp_path):
+    drawn = plain("draw_model", 245)
+    fit = fit_drawn(drawn, quick=True)
+    assert "lesser peak" in fit.route
+    fit.save(tmp_path / "fit.rds")
+    model = plain("readRDS", tmp_path / "fit.rds")
+    fitted, again = plain("predict", model), plain("predict", model, drawn["data"])
+    assert again != pytest.approx(fitted, abs=1)  # glmmTMB's own fault
+    new = pd.concat([drawn["data"].head(1).assign(site="0"), drawn["data"]])
+    assert fit.predict(new, "link")[1:] == pytest.approx(fitted, abs=1e-4)
 
 
 def test_a_model_that_glmmtmb_cannot_start_gets_advice_that_works():

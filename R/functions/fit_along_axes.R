@@ -13,6 +13,11 @@ fit_along_axes <- function(unfitted, inputs) {
   fit <- approach_optimum(objective, around)
   peak <- reach_optimum(objective, around$axes)
   fit[c("par", "objective", "convergence")] <- list(peak$par, peak$value, 0L)
+  # Under some families the random effects have several peaks, and this search may be on a lesser.
+  state$random.start <- state$par[state$random]
+  if (!isTRUE(abs(objective$fn(peak$par) - peak$value) < 0.01)) {
+    stop("it may have found a lesser peak")
+  }
   state$random.start <- expression(last.par.best[random])
   state$last.par.best <- state$last.par
   list(

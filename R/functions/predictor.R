@@ -46,10 +46,11 @@ new_predictor <- function(model, data, groups = "fitted", covariance = NULL) {
   if (!needs_training) training <- training[spanning_rows(model), , drop = FALSE]
   full <- if (has_covariance(model)) prediction_covariance(model, covariance)
   is_crossed <- groups == "average" && any(lengths(roles$groups) > 1)
+  predict <- if (needs_training) predict_from_fitted_effects(model) else stats::predict
   ask <- function(type, ..., covariance = full, rows = TRUE) {
     ready <- with_frame(model, training)
     predict_with <- function(ready, ...) {
-      without_contrast_warnings(stats::predict(
+      without_contrast_warnings(predict(
         ready, frame[rows, , drop = FALSE],
         newparams = parameter_estimates(model), re.form = if (must_zero) NA,
         allow.new.levels = TRUE, ...
@@ -59,19 +60,27 @@ new_predictor <- function(model, data, groups = "fitted", covariance = NULL) {
     if (!is.null(covariance)) ready <- with_covariance(ready, covariance)
     predict_with(ready, type = type, ...)
   }
-  if (groups == "fitted" && any(usable)) check_same_effects(model, ask)
   df <- attr(covariance, "df") %||% Inf
   list(ask = ask, usable = usable, model = model, covariance = full, df = df)
 }
 
-# predict() finds the random effects afresh, and under a square-root link may reach another peak.
-check_same_effects <- function(model, ask) {
-  if (stats::family(model)$link == "sqrt" && length(parameter_list(model)$b) > 0) {
-    sizes <- c(sum(ask("latent")^2), sum(predict_fitted(model, "latent")^2))
-    if (abs(diff(sizes)) > 1e-3 * (1 + sizes[2])) {
-      stop("This model's random effects are not unique. Use the log link.", call. = FALSE)
+# glmmTMB's predict() finds the random effects afresh, and may reach another peak than the fit did,
+# as for a lognormal or under a square-root link. This copy of it starts from the fitted ones.
+predict_from_fitted_effects <- function(model) {
+  is_used <- function(design) Matrix::colSums(abs(design)) > 0
+  make_objective <- function(inputs, parameters, ...) {
+    for (suffix in model_parts) {
+      b <- paste0("b", suffix)
+      z <- paste0("Z", suffix)
+      if (length(parameters[[b]]) == 0) next
+      is_known <- is_used(inputs[[z]][-inputs$whichPredict, , drop = FALSE])
+      parameters[[b]][is_known] <- parameter_list(model)[[b]][is_used(model$obj$env$data[[z]])]
     }
+    TMB::MakeADFun(inputs, parameters, ...)
   }
+  predict <- utils::getS3method("predict", "glmmTMB")
+  environment(predict) <- list2env(list(MakeADFun = make_objective), parent = environment(predict))
+  predict
 }
 
 like_term <- function(values, known, name, may_be_new) {
