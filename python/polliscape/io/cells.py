@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from rasterio.windows import Window
@@ -28,13 +29,11 @@ class Cells:
         right = min(window.col_off + window.width + columns, self.width)
         return Window(left, top, right - left, bottom - top)
 
-    def tiles(self, side: int) -> Iterator[Window]:
-        """Windows of at most `side` cells each way that cover the map, row by row."""
-        for row in range(0, self.height, side):
-            for column in range(0, self.width, side):
-                yield Window(
-                    column, row, min(side, self.width - column), min(side, self.height - row)
-                )
+    def tiles(self, rows: int, columns: int | None = None) -> Iterator[Window]:
+        """Windows of at most this size, square by default, that cover the map row by row."""
+        columns = columns or rows
+        for top, left in product(range(0, self.height, rows), range(0, self.width, columns)):
+            yield Window(left, top, min(columns, self.width - left), min(rows, self.height - top))
 
 
 class PlainGrid(Cells):

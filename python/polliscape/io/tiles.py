@@ -1,5 +1,6 @@
 """The one way that rasters are computed: a tile at a time, straight into GeoTIFFs."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -115,9 +116,9 @@ def map_tiles(
     dict
         Whatever else the task yielded, as a list for each name, in tile order.
     """
-    side = destination.tile_side or -(-tile_side // _BLOCK_SIDE) * _BLOCK_SIDE
+    rows, columns = (destination.tile_side or _even_side(size, tile_side) for size in grid.shape)
     with ExitStack() as stack:
-        inputs = stack.enter_context(RasterPool(side))
+        inputs = stack.enter_context(RasterPool(rows))
         writers = {
             name: stack.enter_context(
                 RasterWriter(
@@ -146,10 +147,20 @@ def map_tiles(
             return others
 
         gathered: dict[str, list[Any]] = {}
-        for others in destination.workers.each_here(fill, grid.tiles(side)):
+        for others in destination.workers.each_here(fill, grid.tiles(rows, columns)):
             for name, value in others:
                 gathered.setdefault(name, []).append(value)
     return gathered
+
+
+def _even_side(size: int, longest: int) -> int:
+    """A side of whole blocks that cuts `size` cells about evenly, so that no core waits long.
+
+    >>> _even_side(1889, 1536), _even_side(10_000, 512)
+    (1024, 512)
+    """
+    blocks, most_blocks = (math.ceil(cells / _BLOCK_SIDE) for cells in (size, longest))
+    return math.ceil(blocks / math.ceil(blocks / most_blocks)) * _BLOCK_SIDE
 
 
 def _all(task: TileTask, tile: Window) -> list[tuple[str, Any]]:
