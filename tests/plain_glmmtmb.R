@@ -166,6 +166,8 @@ plain_answers <- function(drawn, path, rows) {
   if (loses_contrasts || drawn$formula != drawn$plain_formula) {
     drawn$style <- "argument"
     plain <- fit_plainly(drawn, drawn$plain_formula, start = estimates(), se = FALSE)
+    is_other_peak <- abs(plain$fit$objective - model$fit$objective) > 1e-3
+    if (is_other_peak) plain <- fit_plainly(drawn, drawn$plain_formula, se = FALSE)
   }
   data <- drawn$data
   grid <- data[rep(1, 50), ]
