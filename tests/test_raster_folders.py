@@ -6,7 +6,7 @@ import rasterio
 from PIL import Image
 from rasterio.transform import from_origin
 
-from polliscape.errors import InputError
+from polliscape.errors import InputError, PolliscapeWarning
 from polliscape.io.raster_folders import rasters_at
 
 
@@ -16,6 +16,7 @@ def write(path, driver):
         file.write(np.arange(12, dtype="int16").reshape(1, 3, 4))
 
 
+@pytest.mark.filterwarnings("error::polliscape.errors.PolliscapeWarning")
 def test_every_format_is_found_once_and_nothing_else(tmp_path):
     drivers = {"a.tif": "GTiff", "b.bil": "EHdr", "c.grd": "RRASTER", "d.img": "HFA"}
     for name, driver in drivers.items():
@@ -29,6 +30,14 @@ def test_every_format_is_found_once_and_nothing_else(tmp_path):
     (tmp_path / "old").mkdir()
     (tmp_path / "e.tif").write_text("damaged")
     assert [each.name for each in rasters_at(tmp_path)] == [*drivers, "e.tif"]
+
+
+def test_a_raster_that_has_lost_its_header_is_named(tmp_path):
+    write(tmp_path / "a.tif", "GTiff")
+    write(tmp_path / "soil.bil", "EHdr")
+    (tmp_path / "soil.hdr").unlink()
+    with pytest.warns(PolliscapeWarning, match="soil.bil"):
+        assert rasters_at(tmp_path) == [tmp_path / "a.tif"]
 
 
 def test_a_folder_without_rasters_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,6 +64,9 @@ def test_asking_for_another_species_loses_nothing(run, command):
     run(0.75, "Bombus", command=command)
     (earlier,) = (out / "earlier").iterdir()
     assert (earlier / "report.html").read_bytes() == report
+    for path in filter(Path.is_file, earlier.rglob("*")):  # or an edit to one would change both
+        live = out / path.relative_to(earlier)
+        assert not (live.exists() and live.samefile(path))
     assert read_raster(earlier / "service/all_land/osmia.tif").mean() == pytest.approx(0.25)
     assert (out / "service/all_land/osmia.tif").exists() == (command != "run")
     assert read_raster(out / TOTAL).mean() == pytest.approx(0.75)

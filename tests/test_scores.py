@@ -280,7 +280,13 @@ def test_tables_are_read_as_they_are_typed(text, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("land", "bees"), [("3\n", ""), ("3,0.5\n", ""), ("", "Bombus terrestris\n")]
+    ("land", "bees"),
+    [
+        ("3\n", ""),
+        ("3,0.5\n", ""),
+        ("", "Bombus terrestris\n"),
+        ("", "Small ground nesting bees,1,1\n"),
+    ],
 )
 def test_an_unfinished_row_is_no_footnote(land, bees, tmp_path):
     with pytest.raises(InputError, match="is empty"):

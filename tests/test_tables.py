@@ -374,6 +374,11 @@ def test_topojson_without_a_system_is_in_degrees_and_its_rings_are_repaired(tmp_
     assert regions.geometry[0].area == 2  # both triangles
 
 
+def test_a_collection_whose_parts_overlap_counts_them_once():
+    parts = shapely.GeometryCollection([shapely.box(0, 0, 20, 10), shapely.box(10, 0, 30, 10)])
+    assert read_vector(gpd.GeoDataFrame(geometry=[parts], crs=27700)).area[0] == 300
+
+
 def test_shapes_in_memory_need_a_believable_system():
     shapes = gpd.GeoDataFrame({"shape": [shapely.Point(4e5, 3e5, 9)]}, index=[7], geometry="shape")
     with pytest.raises(ps.InputError, match="no coordinate system"):

@@ -119,6 +119,25 @@ def test_a_scenario_by_region_and_its_report(inputs, tmp_path):
     assert "with 0.45 ha of crop lost" in (tmp_path / "out/report.html").read_text()
 
 
+def test_crop_lost_where_bees_are_unknown_is_counted_and_its_harvest_is_not_zero(inputs, tmp_path):
+    source = np.where(np.arange(48) < 24, np.nan, np.full(CLASSES.shape, 0.5)).astype("float32")
+    guild = pd.read_csv(inputs["guilds"]).iloc[0, 0]
+    with pytest.warns(ps.PolliscapeWarning, match="unknown"):
+        result = ps.lonsdorf(
+            **inputs,
+            out=tmp_path / "out",
+            sources={guild: write_raster(tmp_path / "half.tif", source, cell=30)},
+            changes=shapes([cells(8, 2, 8.5, 20)], lucode=2),
+            regions=shapes([cells(0, 0, 40, 20)], name=["West"]),
+        )
+    assert result.farms.output_ha.isna().tolist() == [True, False]
+    assert result.farm_changes.d_output_ha.isna().tolist() == [True, False]
+    assert result.farm_changes.d_unmapped_ha.tolist() == pytest.approx([-0.45, 0])
+    west = pd.read_csv(tmp_path / "out/change/by_region.csv").iloc[0]
+    assert west.d_unmapped_ha == pytest.approx(-0.45)
+    assert np.isnan(west.gain)
+
+
 def test_a_change_on_unknown_land_is_left_out_and_counted(inputs, tmp_path):
     write_raster(inputs["landcover"], CLASSES * (np.arange(48) < 44), cell=30, nodata=0)
     with pytest.warns(ps.PolliscapeWarning, match="0.18 ha of the changes lie on unknown"):

@@ -1,6 +1,7 @@
 """The user's regions: any polygons, with their own names and columns."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -65,11 +66,8 @@ class Regions:
         name = name or name_column(polygons.shapes)
         shapes = polygons.shapes.reset_index(drop=True)
         given = polygons.text(name).tolist() if name else [""] * len(shapes)
-        names = pd.Series([text or f"Region {at}" for at, text in enumerate(given, start=1)])
-        copy = names.groupby(names).cumcount() + 1
-        return cls(
-            shapes, tuple(names.where(copy == 1, names + " (" + copy.astype(str) + ")")), name
-        )
+        names = [text or f"Region {at}" for at, text in enumerate(given, start=1)]
+        return cls(shapes, _made_distinct(names), name)
 
     @classmethod
     def by_compass(cls, grid: Grid) -> Self:
@@ -113,3 +111,18 @@ def name_column(shapes: pd.DataFrame) -> str | None:
             is_called_name = bool(re.search("name|nm$", str(header), re.IGNORECASE))
             scores[header] = text.nunique() / len(shapes) * (0.5 + in_words + is_called_name)
     return str(max(scores, key=scores.__getitem__)) if scores else None
+
+
+def _made_distinct(names: list[str]) -> tuple[str, ...]:
+    """The names, with a number after any that repeats, or that is our own for the land outside.
+
+    >>> _made_distinct(["Kent", "Kent", "Kent (2)"])
+    ('Kent', 'Kent (3)', 'Kent (2)')
+    """
+    given, copies, distinct = set(names), Counter([OUTSIDE]), []
+    for name in names:
+        copies[name] += 1
+        while copies[name] > 1 and f"{name} ({copies[name]})" in given:
+            copies[name] += 1
+        distinct.append(name if copies[name] == 1 else f"{name} ({copies[name]})")
+    return tuple(distinct)

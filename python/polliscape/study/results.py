@@ -93,7 +93,10 @@ class Results:
         notice = None
         if kept and (set(left_over) - self._older or self._ours is None):
             for name in kept:
-                _link(self.folder / name, shelf / name)
+                path, renewed = self.folder / name, staged / name
+                # A link to a file that stays in use would change when the user edits that.
+                stays = path.samefile(renewed) if name in files else self.command != "run"
+                (_copy if stays else _link)(path, shelf / name)
             notice = f"The results that were here are kept in earlier/{shelf.name}."
         # A study's folder mirrors the study. The single commands add to theirs.
         staying = {} if self.command == "run" else {name: earlier[name] for name in left_over}
@@ -204,7 +207,12 @@ def _link(source: Path, target: Path) -> None:
     try:
         os.link(source, target)
     except OSError:  # not every file system has links
-        shutil.copy2(source, target)
+        _copy(source, target)
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(source, target)
 
 
 def _unused(path: Path) -> Path:
@@ -217,7 +225,10 @@ def _disk_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # GDAL's errors have no number.
         hint = " Is the disk full?" if error.errno in (None, errno.ENOSPC, errno.EFBIG) else ""
+        if os.strerror(errno.EMFILE) in str(error):
+            hint = " Raise the limit with `ulimit -n 1024`."
         raise PolliscapeError(
             f"Could not write to {folder} or to the cache: {error}.{hint} "
             "Earlier results are intact, and the same command resumes."

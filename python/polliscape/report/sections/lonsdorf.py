@@ -41,6 +41,7 @@ _CHANGES = {
     "d_tonnes": "Tonnes",
     "d_value": "Value",
 }
+_UNMAPPED_CHANGE = "Change in unmapped crop (ha)"
 _PROVENANCE = {
     "item": "Class or guild",
     "quantity": "Quantity",
@@ -85,8 +86,10 @@ def describe(
     if job.changes:
         _add_scenario(section, destination, job, result, lonsdorf_ranges)
     if lonsdorf_scenario_by_region is not None:
-        headers = ["Region", "Change in crop (ha)", gain_unit(job)]
+        headers = ["Region", "Change in crop (ha)", _UNMAPPED_CHANGE, gain_unit(job)]
         regions = lonsdorf_scenario_by_region.set_axis(headers, axis=1)
+        if not regions[_UNMAPPED_CHANGE].any():
+            del regions[_UNMAPPED_CHANGE]
         section.add(Rows(regions, "The change in each region.", len(regions) > _MOST_ROWS))
     if result.credit is not None:
         _add_credit(section, destination, job, result, Layer(next(iter(seasons.values()))))
@@ -191,6 +194,13 @@ def _add_scenario(
         ),
     )
     if result.farm_changes is None or result.harvest_change is None:
+        return
+    if (unmapped_ha := -result.farm_changes.d_unmapped_ha.sum()) >= 0.005:
+        section.alerts.append(
+            f"The change of land takes {amount(unmapped_ha)} ha of crop whose bees are unknown."
+            " That loss is not in the figures for the harvest."
+        )
+    if np.isnan(result.harvest_change):
         return
     fields = job.landscape.fields
     unit = "a year in money" if fields and fields.is_priced else "ha at full yield"

@@ -225,11 +225,15 @@ def _read_sites(source: Any, crs: str | None, grid: Grid) -> pd.DataFrame:
 
 
 def _save_farms(
-    landscape: Landscape, sums: np.ndarray, destination: Destination, suffix: str
+    landscape: Landscape,
+    sums: np.ndarray,
+    destination: Destination,
+    suffix: str,
+    baseline: np.ndarray | None = None,
 ) -> pd.DataFrame:
     fields, seasons = landscape.fields, landscape.parameters.seasons
     assert fields
-    results = field_results(fields, sums)
+    results = field_results(fields, sums, baseline)
     # InVEST's own farms get just InVEST's columns, for the tools that read its file.
     saved = results[INVEST_COLUMNS] if fields.scores is not None else results
     write_farms(fields.with_columns(seasons, saved), destination, f"farm_results{suffix}")
@@ -263,12 +267,14 @@ def _compare(
             rasters[f"change/{name}"] = differences.raster(name + suffix)
     if scenario.fields is None or baseline.sums is None or other.sums is None:
         return rasters, {}
-    _save_farms(scenario, other.sums, destination / "scenario", suffix)
+    _save_farms(scenario, other.sums, destination / "scenario", suffix, baseline.sums)
     changes = field_changes(scenario.fields, baseline.sums, other.sums)
     changes = scenario.fields.with_columns(scenario.parameters.seasons, changes)
     write_farms(changes, differences, f"farm_results{suffix}")
     return rasters, {
         "farm_changes": changes,
         "need_met_after": need_met(scenario.fields, other.sums)[0],
-        "harvest_change": float(changes.d_output_ha @ scenario.fields.worth_per_ha),
+        "harvest_change": float(
+            (changes.d_output_ha * scenario.fields.worth_per_ha).sum(min_count=1)
+        ),
     }

@@ -15,6 +15,8 @@ from polliscape.io.table import Table
 _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0")
 # No name of a guild or class starts with a mark, holds a colon or runs to a sentence.
 _PROSE = r"\W|.*:|(?:\S+\s+){3}"
+# A footnote's commas can spill its words, or a year, into other columns.
+_FIGURE = r"\d{0,3}(?:[.,]\d+)?"
 
 
 def rows_of(table: Table, rows: Sequence[int] | pd.Index | pd.Series | np.ndarray) -> Table:
@@ -35,7 +37,10 @@ def without_notes(table: Table, key: str, figures: Sequence[str]) -> Table:
     names, filled = table.text(key), table.cells[list(figures)].notna()
     is_prose = names.str.match(r"[^\d+-]|.*[^\d\s.,]" if key == "lucode" else _PROSE, na=False)
     is_blank = names.isna() & ~filled.any(axis=1)
-    is_footnote = (is_blank | (is_prose & ~filled.all(axis=1)))[::-1].cummin()[::-1]
+    others = table.cells.drop(columns=key, errors="ignore")
+    has_figure = others.apply(lambda text: text.str.fullmatch(_FIGURE, na=False)).any(axis=1)
+    is_note = is_prose & ~filled.all(axis=1) & ~has_figure
+    is_footnote = (is_blank | is_note)[::-1].cummin()[::-1]
     if (is_blank | is_footnote).all():
         return table
     return rows_of(table, ~(is_blank | is_footnote))

@@ -63,8 +63,10 @@ def output_ha(fields: Fields, sums: np.ndarray) -> np.ndarray:
     return hectares - fields.traits["p_dep"] * (hectares - total)
 
 
-def field_results(fields: Fields, sums: np.ndarray) -> pd.DataFrame:
-    """Each field's results.
+def field_results(
+    fields: Fields, sums: np.ndarray, baseline: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Each field's results. After a change of land, `baseline` is the sums before it.
 
     Returns
     -------
@@ -72,11 +74,16 @@ def field_results(fields: Fields, sums: np.ndarray) -> pd.DataFrame:
         InVEST's `p_abund`, `y_tot`, `pdep_y_w` and `y_wild`, which are NaN for a field with no
         known cell; `crop_ha`; `unmapped_ha`, where abundance is unknown; `service`, the sum of
         hectares times abundance times `Fields.weights`; `output_ha`; and, if any are known,
-        `tonnes` and `value`.
+        `tonnes` and `value`. The last four are 0 for a field that is gone, and NaN for one that
+        is wholly unknown.
     """
     hectares, dependence = sums[0], fields.traits["p_dep"]
     abundance, total, wild = sums[1:4] / np.where(hectares > 0, hectares, np.nan)
-    output = output_ha(fields, sums)
+    is_off_map = bool(fields.farms) & ((sums if baseline is None else baseline)[0] == 0)
+    is_unknown = (hectares == 0) & ((sums[4] > 0) | is_off_map)
+    service, output = np.where(
+        is_unknown, np.nan, [sums[1] * fields.weights, output_ha(fields, sums)]
+    )
     results = {
         "p_abund": abundance,
         "y_tot": 1 - dependence * (1 - total),
@@ -84,7 +91,7 @@ def field_results(fields: Fields, sums: np.ndarray) -> pd.DataFrame:
         "y_wild": dependence * wild,
         "crop_ha": hectares,
         "unmapped_ha": sums[4],
-        "service": sums[1] * fields.weights,
+        "service": service,
         "output_ha": output,
     }
     if fields.table.yield_t_ha.notna().any():
@@ -96,9 +103,10 @@ def field_results(fields: Fields, sums: np.ndarray) -> pd.DataFrame:
 
 def field_changes(fields: Fields, before: np.ndarray, after: np.ndarray) -> pd.DataFrame:
     """The differences in `field_results` between two sets of sums, in columns that start `d_`."""
-    changes = field_results(fields, after) - field_results(fields, before)
-    changes["crop_ha"] = changes.crop_ha.round(7) + 0.0  # sums in another order differ a little
-    return changes.drop(columns="unmapped_ha").add_prefix("d_")
+    changes = field_results(fields, after, before) - field_results(fields, before)
+    areas = ["crop_ha", "unmapped_ha"]
+    changes[areas] = changes[areas].round(7) + 0.0  # sums in another order differ a little
+    return changes.add_prefix("d_")
 
 
 def need_met(fields: Fields, sums: np.ndarray) -> tuple[float, float]:
