@@ -26,8 +26,8 @@ _EMAIL_BYTES = 9_500_000
 _LEAST_MAP_BYTES = 1_000_000
 _TOWNS = 400
 _PIXELS_PER_INCH = 88  # at which a figure's 9-point text is 11 pixels high
-# By tens of a section's rank: inputs, distributions, service, and then visits.
-_METHODS_ORDER = (4, 2, 3, 1, 5, 6, 0)
+# By tens of a section's rank: inputs, distributions, service, visits, and then their pixels.
+_METHODS_ORDER = (4, 2, 3, 1, 5, 6, 0, 7)
 _TRUST = {
     "strong": "Strong evidence",
     "moderate": "Moderate evidence",
@@ -56,7 +56,7 @@ def render(
         Folders of this machine, which are cut from any path that a message holds.
     """
     # The findings lead with what comes last; the methods go in the order of the work.
-    in_order = sorted(sections, key=lambda each: _METHODS_ORDER[min(each.rank, 60) // 10])
+    in_order = sorted(sections, key=lambda each: _METHODS_ORDER[min(each.rank, 70) // 10])
     methods = [" ".join(section.methods) for section in in_order if section.methods]
     everything = [each for section in sections for each in section.layers]
     layers = [each for each in everything if isinstance(each, MapLayer)]

@@ -52,7 +52,7 @@ class Section:
         Best put as the reader's question.
     rank
         Sections come in this order: decisions and service 0-29, distributions 30-39, visits
-        40-59, and inputs and checks from 60. Those from 60 are folded whole, findings and all.
+        40-59, inputs 60-69, and pixel importance from 70. Those from 60 are folded whole.
     alerts
         Shown at the very top of the report, and on the console.
     findings, verdict

@@ -41,7 +41,7 @@ def _maps(destination: Destination, explained: Explained) -> Section:
     from polliscape.report import pixel_figures as figures
 
     pixels, site = explained.explanation.pixels, explained.example
-    section, count = Section("Which pixels matter?", 60), pixels.site.nunique()
+    section, count = Section("Which pixels matter?", 70), pixels.site.nunique()
     if explained.explanation.effects is None:
         whose = "the network that held it out" if explained.held_out else "the saved network"
         method = (
