@@ -48,7 +48,7 @@ def describe(
     analysis, folder = glmm
     tables, summary = analysis.tables, analysis.tables["summary"].iloc[0]
     title = "How does importance vary with cover and distance?"
-    section = Section(title, 52 if importance.table else 61)
+    section = Section(title, 52 if importance.table else 71)
     networks = int(summary.get("networks", 1))
     intervals = "take pixels as independent, and so are too narrow"
     if "clustered_conf_low" in analysis.coefficients:
