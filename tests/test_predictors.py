@@ -205,6 +205,8 @@ def assert_true_climate(**given):
         "pr_{0:02}_1981-2010_V.2.1.tif",
         "{1}.tif",
         "r_1990{0:02}.tif",
+        "cc45pr50{0}.tif",
+        "Rain{1}Mean.tif",
     ],
 )
 def test_monthly_files_are_put_in_order(pattern):
@@ -215,6 +217,43 @@ def test_monthly_files_are_put_in_order(pattern):
     assert_true_climate(**climate() | {"rain": files})
     with pytest.raises(ps.InputError, match="lack September"):
         monthly_layers("rain", [*files[:-1], files[0]])
+
+
+def test_months_in_another_language_are_taken_as_listed_unless_alphabetical():
+    names = "ene feb mar abr may jun jul ago sep oct nov dic".split()  # noqa: SIM905
+    files = [write_raster(f"lluvia_{x}.tif", rain) for x, rain in zip(names, RAIN_MM, strict=True)]
+    assert [layer.path.name for layer in monthly_layers("rain", files)] == files
+    with pytest.raises(ps.InputError, match="alphabetical order"):
+        monthly_layers("rain", sorted(files))
+
+
+@pytest.mark.parametrize("units", [{}, {"lat": "degrees_north", "lon": "degrees_east"}])
+def test_dates_decide_the_months(units):
+    def rain(name, time, months, axis="time", **attrs):
+        place = {"lat": [52.2, 52.1, 52.0], "lon": [0.0, 0.1, 0.2]}
+        values = 10 * np.multiply.outer(np.float32(months), np.ones((3, 3)))
+        array = xr.DataArray(values, {axis: time, **place}, name="rain")
+        array[axis].attrs |= attrs
+        for each, unit in units.items():
+            array[each].attrs["units"] = unit
+        array.to_netcdf(name)
+        return ps.describe_raster(name)
+
+    months = np.roll(np.arange(1, 13), 6)
+    dates = np.arange("2019-07", "2020-07", dtype="datetime64[M]").astype("datetime64[ns]")
+    for files in (
+        [rain(f"part{at + 1}.nc", dates[[at]], months[[at]]) for at in range(12)],
+        [rain(f"mean{month}.nc", dates[:1], [month]) for month in months],
+        [rain("counted.nc", np.arange(12), months, units="months since 2019-07-01")],
+    ):
+        found = [layer.preview(3).mean() for layer in monthly_layers("rain", files)]
+        assert found == list(range(10, 130, 10))
+    for step in "YD":
+        dates = (np.datetime64("2001", step) + np.arange(12)).astype("datetime64[ns]")
+        with pytest.raises(ps.InputError, match=r"by their dates.* lack February"):
+            monthly_layers("rain", [rain(f"{step}.nc", dates, months)])
+    with pytest.raises(ps.InputError, match="twelve years"):
+        monthly_layers("rain", [rain("years.nc", 2001 + np.arange(12), months, "year")])
 
 
 def test_monthly_bands_are_put_in_order_or_refused():

@@ -58,6 +58,8 @@ def month_at(time: float, units: str, calendar: str | None) -> int | None:
     """The month, from 1, of a time in such `units` as "days since 1900-01-01"; None if unclear."""
     import netCDF4
 
+    if units.lower().startswith("month"):  # only this calendar has months of one length
+        calendar = "360_day"
     try:
         return np.asarray(netCDF4.num2date([time], units, calendar or "standard"))[0].month
     except (ValueError, OverflowError):

@@ -1,8 +1,6 @@
 """Monthly climate as archives supply it: put in order, and into degrees Celsius and millimetres."""
 
-import calendar
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,10 +9,9 @@ import numpy as np
 from polliscape.errors import InputError
 from polliscape.io.described import Description, advice
 from polliscape.io.layers import Layer
-from polliscape.io.rasters import open_raster
 from polliscape.io.units import to_celsius, to_millimetres
+from polliscape.sdm.months import month_order
 
-_MONTHS = "january february march april may june july august september october november december"
 _DAYS = (31, 28.25, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _SAMPLE_SIDE = 200
 # Beyond these, no place on Earth has such a climate.
@@ -43,8 +40,7 @@ def monthly_layers(variable: str, files: Sequence[Path]) -> tuple[Layer, ...]:
     ----------
     variable : {"tmin", "tmax", "rain"}
     files : sequence of Path
-        Twelve bands in all. They are put in order by their time coordinate, or by the months in
-        their names; where neither is there, they are taken as they come.
+        Twelve bands in all. They are put in order as `month_order` says.
 
     Raises
     ------
@@ -54,7 +50,7 @@ def monthly_layers(variable: str, files: Sequence[Path]) -> tuple[Layer, ...]:
     layers = [layer for file in files for layer in Layer.named(file).values()]
     if len(layers) != 12:
         raise InputError(f"expected 12 monthly layers of {variable}, found {len(layers)}.")
-    order = _stated_order(variable, layers)
+    order = month_order(variable, layers)
     layers = [layers[at] for at in order or range(12)]
     converted = tuple(_converted(variable, layer, month) for month, layer in enumerate(layers, 1))
     _check_read_alike(variable, converted)
@@ -68,66 +64,6 @@ def monthly_layers(variable: str, files: Sequence[Path]) -> tuple[Layer, ...]:
         if order is None:
             _check_seasons(variable, np.array([sample.mean() for sample in samples]))
     return converted
-
-
-def months_in(names: Sequence[str]) -> list[int] | None:
-    """The month, from 1 to 12, that each of twelve names holds; None if they hold none.
-
-    The month is the part that differs from name to name, wherever in the name it stands.
-
-    Examples
-    --------
-    >>> months_in([f"wc2.1_tmin_{n}_2041-2060" for n in (1, 10, 11, 12, *range(2, 10))])[:5]
-    [1, 10, 11, 12, 2]
-    """
-    readings = {tuple(each) for each in _readings(names) if len(set(each)) > 8}
-    whole = {months for months in readings if len(set(months)) == 12}
-    if len(whole) > 1:
-        raise InputError(
-            f"names such as '{names[1]}' hold two numbers that could be the month. Rename them."
-        )
-    return list(min(whole or readings)) if readings else None
-
-
-def _readings(names: Sequence[str]) -> Iterator[list[int]]:
-    """Each way to read a month from every name."""
-    spelt = {
-        word: month
-        for month, name in enumerate(_MONTHS.split(), start=1)
-        for word in (name, name[:3], name[:4])
-    }
-    fields = [re.findall(r"\d+|[a-z]+", name.lower()) for name in names]
-    shortest = min(map(len, fields))
-    for at in range(-shortest, shortest):
-        words = [each[at] for each in fields]
-        if all(word in spelt for word in words):
-            yield [spelt[word] for word in words]
-        elif all(word.isdecimal() for word in words):
-            numbers = [int(word[4:6] if len(word) in (6, 8) else word) for word in words]
-            if sorted(numbers) == list(range(12)):
-                yield [number + 1 for number in numbers]
-            elif all(1 <= number <= 12 for number in numbers):
-                yield numbers
-
-
-def _stated_order(variable: str, layers: Sequence[Layer]) -> list[int] | None:
-    bands = []
-    for layer in layers:
-        with open_raster(layer.path) as raster:
-            bands.append(raster.bands[layer.band - 1])
-    positions = [band.position for band in bands if band.position is not None]
-    months = months_in([band.name or "" for band in bands])
-    months = months or months_in([layer.source.stem for layer in layers])
-    dated = [band.month or 0 for band in bands]
-    if months is None and sorted(dated) == list(range(1, 13)):
-        months = dated
-    if months is None:
-        is_one_file = len({layer.path for layer in layers}) == 1
-        is_dated = is_one_file and len(set(positions)) == 12
-        return np.argsort(positions).tolist() if is_dated else None
-    if absent := [calendar.month_name[month] for month in range(1, 13) if month not in months]:
-        raise InputError(f"by their names, the layers of {variable} lack {', '.join(absent)}.")
-    return np.argsort(months).tolist()
 
 
 def _converted(variable: str, layer: Layer, month: int) -> Layer:
