@@ -75,6 +75,60 @@ def test_honey_bees_do_not_count_and_visits_must_be_told_apart():
         read_counts(table.assign(species=["Bombus", "Bombus", "Osmia"]))
 
 
+KINDS = {"site": "a", "date": "2023-06-13", "species": ["Bombus", "Osmia"], "count": [4, 6]}
+
+
+@pytest.mark.filterwarnings("ignore:.*honey bees")
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"date": ["13/6/2023", "13/06/2023"]}, [10, 10]),
+        ({"species": "Bombus", "caste": ["queen", "worker"]}, [10, 10]),
+        ({"time": ["10:02", "10:07"], "round": 1}, [10, 10]),
+        ({"transect": [1, 2]}, [10, 20]),
+        ({"species": ["Bombus", "Apis_mellifera"]}, [4, 10]),
+        ({"species": ["Non-honeybee", "Honey bee"]}, [4, 10]),
+        ({"site": ["a", None], "study": ["Soy", "soy"]}, [10, 10]),
+        ({"site": None, "ID": [1, 2]}, [10, 10]),
+        ({"date": ["2023-06-13", None]}, "is empty"),
+        ({"time": ["10:02", "10:07"]}, "which rows are of one visit"),
+        ({"minutes": [5, 15]}, "which rows are of one visit"),
+        ({"species": ["Bombus", "Total"]}, "is a total"),
+    ],
+)
+def test_rows_by_kind_of_bee_give_one_visits_count_and_effort_or_say_why(columns, expected):
+    table = rows(**KINDS | {"minutes": 10} | columns).dropna(axis=1, how="all")
+    if isinstance(expected, str):
+        with pytest.raises(ps.InputError, match=expected):
+            read_counts(table)
+    else:
+        assert read_counts(table).table[["count", "effort"]].to_numpy().tolist() == [expected]
+
+
+def test_rates_by_kind_are_added_within_a_visit_and_averaged_over_visits():
+    table = rows(site="a", date=[1, 1, 2], species=list("xyx"), visits_per_minute=[0.4, 0.2, 1])
+    assert np.exp(read_counts(table).table.log_visits[0]) == pytest.approx(0.8)
+
+
+def test_a_last_field_with_a_marked_name_is_no_note(tmp_path):
+    text = "site,lon,lat,visits,minutes\n#1,1,52,4,10\n#2,1.1,52,,\n*new,1.2,52,,\n* rain\n"
+    (tmp_path / "a.csv").write_text(text)
+    counts = read_counts(tmp_path / "a.csv", keep_uncounted=True)
+    assert counts.table.site.tolist() == ["#1", "#2", "*new"]
+    assert sum(counts.dropped.values()) == 1
+
+
+def test_calibrating_again_on_a_grown_table_counts_no_field_twice(place):
+    cover, fields = place
+    counted = fields.assign(visits=np.arange(len(fields)) * 7, minutes=10)
+    three, four = (ps.read_sites(counted[:count], cover, crs=BRITISH) for count in (3, 4))
+    model = ps.VisitationModel.pretrained()
+    pd.testing.assert_frame_equal(
+        model.calibrate(three).calibrate(four).predict_sites(four),
+        model.calibrate(four).predict_sites(four),
+    )
+
+
 def test_scattered_small_farms_are_one_study():
     assert studies_of(pd.DataFrame(index=range(15)), np.arange(15) // 3).max() == 0
     assert studies_of(pd.DataFrame(index=range(15)), np.arange(15) // 5).max() == 2

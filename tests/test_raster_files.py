@@ -386,3 +386,14 @@ def test_cells_are_read_from_every_tile_in_the_order_asked(tmp_path):
     cells = np.random.default_rng(0).integers(values.size, size=200)
     with open_raster(write_raster(tmp_path / "a.tif", values, cell=10)) as raster:
         np.testing.assert_array_equal(raster.read_cells(np.r_[-1, cells])[:, 0], [np.nan, *cells])
+
+
+def test_an_arrays_listed_band_names_never_go_to_another_band():
+    place = {"band": [1, 2, 3], "y": [3e5, 3e5 - 100], "x": [4e5, 4e5 + 100]}
+    values = np.arange(3.0)[:, None, None] * np.ones((2, 2))
+    stack = xr.DataArray(values, place, attrs={"long_name": ("crops", "grass", "tree")})
+    stack = stack.rio.write_crs(27700)
+    for held in (stack.assign_coords(band=[0, 1, 2]), stack.sel(band=[3, 2]), stack.sel(band=2)):
+        assert ps.Layer.find(held, "grass").preview().mean() == 1
+    with pytest.raises(ps.InputError, match="no band 'crops'"):
+        ps.Layer.find(stack.sel(band=3, drop=True), "crops")

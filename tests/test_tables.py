@@ -21,6 +21,7 @@ from polliscape.io.csv_files import write_csv
 from polliscape.io.names import file_stems
 from polliscape.io.osgrid import parse_grid_reference
 from polliscape.io.vectors import read_vector
+from polliscape.service.prices import read_prices
 
 pytestmark = pytest.mark.filterwarnings("ignore::polliscape.errors.PolliscapeWarning")
 
@@ -412,3 +413,18 @@ def test_another_code_page_is_never_misread_in_silence(tmp_path, recwarn, place,
         ps.PolliscapeWarning, match=f"Windows-1252.*{shown}.* row 3 of column 'place'"
     ):
         tables.read_table(path, {"place": ("place",)})
+
+
+def test_swd_positions_go_by_their_names_and_never_become_predictors():
+    samples = pd.DataFrame({"species": "a", "lat": 52, "lon": -1, "rain": [9, -3.4028235e38]})
+    with pytest.warns(ps.PolliscapeWarning, match="missing predictor"):
+        assert ps.read_swd(samples).to_numpy().tolist() == [["a", -1, 52, 9]]
+    with pytest.raises(ps.InputError, match="expected species, x, y"):
+        ps.read_swd(samples.rename_axis("record"))
+
+
+def test_a_price_is_read_by_the_tonne_or_refused():
+    table = pd.DataFrame({"Crop": ["Apple"], "Yield (t/ha)": 30})
+    assert read_prices(table.assign(**{"Price (£/t)": 200})) == {"apple": (30, 200)}
+    with pytest.raises(ps.InputError, match="price of a tonne"):
+        read_prices(table.assign(**{"Price per kg": 0.2}))

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from polliscape.errors import InputError, warn
+from polliscape.errors import InputError
 from polliscape.io.ground import ELLIPSOID, WGS84
+from polliscape.io.occasions import OCCASION_HEADERS, number_occasions, unclear_occasions, wild_bees
 from polliscape.io.points import Points, distinct_names, read_located_table
 from polliscape.io.table import Table
 from polliscape.io.tables import TableSource
@@ -19,10 +20,8 @@ NOT_COUNTED = "no visit rate"
 SAME_FIELD_M = 500.0
 _PRIOR_VISITS = 0.5
 _RATES = ("visits_per_minute", "log_visits_per_minute")
-_OCCASION = ("year", "date", "time", "round")
-_HONEY_BEE = r"(?i)^apis\b|^a\. ?mellifera|honey[ _-]?bee"
 _HEADERS = {
-    "site": ("site", "site_id", "id", "site_name", "field", "field_id", "field_name"),
+    "site": ("site", "site_id", "site_name", "field", "field_id", "field_name", "id"),
     "study": ("study", "study_id"),
     "biome": ("biome",),
     "visits_per_minute": ("visits_per_minute",),
@@ -30,11 +29,7 @@ _HEADERS = {
     "visits": ("visits", "n_visits", "visit_count", "count", "bees", "bee_count", "wild_bees"),
     "minutes": ("minutes", "minutes_observed", "duration_minutes", "duration_min", "time_min"),
     "area_m2": ("area_m2", "area_m²", "plot_area_m2", "transect_area_m2"),
-    "date": ("date",),
-    "year": ("year",),
-    "time": ("time", "start_time"),
-    "round": ("round", "visit", "visit_number", "visit_id", "survey", "occasion", "eventID"),
-    "taxon": ("taxon", "species", "pollinator", "bee_group"),
+    **OCCASION_HEADERS,
 }
 
 type Effort = Literal["minute", "m2"]
@@ -57,7 +52,7 @@ class Counts:
     unit
         What a rate is per: a "minute", or "m2" for a square metre.
     dropped
-        Fields left out, by reason.
+        Fields, and rows that are no field, that were left out, by reason.
     zero_visits
         How many fields had no visit.
     headers
@@ -122,6 +117,9 @@ def read_counts(
         {role: table.text(role) for role in ("site", "study", "biome")}
         | {"longitude": degrees.x, "latitude": degrees.y}
     )
+    rows["study"] = rows.study.groupby(rows.study.str.casefold()).transform("first")
+    if "taxon" in table and table.headers.get("site", "").lower() == "id" and rows.site.is_unique:
+        rows["site"] = rows.site.mask(rows.site.notna())  # it numbers the rows, and not the fields
     numbers = pd.DataFrame({name: table.numbers(name) for name in covariates}, rows.index)
     labels = pd.DataFrame(
         {name: table.text(name).str.casefold() for name in categories}, rows.index
@@ -138,11 +136,12 @@ def read_counts(
 
     kept, zero_visits = np.ones(len(fields), bool), 0
     if response:
-        rates, zero_visits = _pooled(table, response, field, fields.study)
+        occasion = number_occasions(table, field)
+        rates, zero_visits = _pooled(table, response, field, occasion, fields.study)
         fields = fields.join(rates)
         for group in bee_groups:
-            roles = (group, *response[1:])
-            fields[f"log_visits_{group}"] = _pooled(table, roles, field, fields.study)[0].log_visits
+            rates, _ = _pooled(table, (group, *response[1:]), field, occasion, fields.study)
+            fields[f"log_visits_{group}"] = rates.log_visits
         if fields.log_visits.isna().all():
             raise InputError(
                 f"{table.source}: '{table.headers[response[0]]}' is empty in each row."
@@ -153,7 +152,7 @@ def read_counts(
         predictors[kept].reset_index(drop=True),
         Points(points.x[first][kept], points.y[first][kept], points.crs),
         "m2" if "area_m2" in response else "minute",
-        {} if kept.all() else {NOT_COUNTED: int((~kept).sum())},
+        {**table.passed_over} | ({} if kept.all() else {NOT_COUNTED: int((~kept).sum())}),
         zero_visits,
         {role: table.headers[role] for role in ("site", "study", *response) if role in table},
         table.source,
@@ -190,7 +189,7 @@ def _response_roles(
 def _fields(rows: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     """Number the fields in their order of appearance. Rows with no name go by position."""
     position = rows.longitude.astype("str") + " " + rows.latitude.astype("str")
-    name = rows.site.str.casefold().fillna(position)
+    name = rows.site.str.casefold().groupby(position).ffill().fillna(position)
     keys = [rows.study, name, *(labels[column] for column in labels)]
     # One name may be used on several farms, so each pass parts off the rows far from the first.
     field, place = rows.groupby(keys, dropna=False).ngroup(), rows[["longitude", "latitude"]]
@@ -204,7 +203,7 @@ def _fields(rows: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
 
 
 def _pooled(
-    table: Table, roles: Sequence[str], field: np.ndarray, study: pd.Series
+    table: Table, roles: Sequence[str], field: np.ndarray, occasion: np.ndarray, study: pd.Series
 ) -> tuple[pd.DataFrame, int]:
     """Each field's rate, and how many fields had no visit."""
     values = table.numbers(roles[0])
@@ -212,17 +211,17 @@ def _pooled(
         table.refuse(values.abs() > 30, roles[0], "is too large to be the log of a rate")
         values = np.exp(values)
     table.refuse(values < 0, roles[0], "is negative")
-    is_honey_bee = table.text("taxon").str.contains(_HONEY_BEE, na=False) & (values > 0)
-    if is_honey_bee.any():
-        warn(f"{table.source}: {is_honey_bee.sum():,} rows are of honey bees, which do not count.")
-        values = values.mask(is_honey_bee, 0)
+    values = wild_bees(table, values, occasion)
     repeats = values.groupby(field).count()
     if len(roles) == 1:
-        rate = values.groupby(field).mean()
+        rate = values.groupby([field, occasion]).sum(min_count=1).groupby(level=0).mean()
         log_visits = np.log(rate.mask(rate == 0, rate[rate > 0].min() / 2))
         count, effort, variance, is_zero = np.nan, 1.0, 0.0, rate == 0
     else:
-        count, effort = values.groupby(field).sum(), _effort(table, roles[1], values, field)
+        count, effort = (
+            values.groupby(field).sum(),
+            _effort(table, roles[1], values, field, occasion),
+        )
         count, effort = count.where(effort > 0), effort.where(effort > 0)
         totals = pd.DataFrame({"count": count, "effort": effort}).groupby(study, dropna=False)
         total = totals.transform("sum")
@@ -237,26 +236,15 @@ def _pooled(
     return pd.DataFrame(pooled | {"sampling_variance": variance}), int(is_zero.sum())
 
 
-def _effort(table: Table, role: str, counts: pd.Series, field: np.ndarray) -> pd.Series:
+def _effort(
+    table: Table, role: str, counts: pd.Series, field: np.ndarray, occasion: np.ndarray
+) -> pd.Series:
     effort = table.numbers(role)
     table.refuse(counts.notna() & effort.isna(), role, "is empty, though the row has a count")
     table.refuse(effort < 0, role, "is negative")
     table.refuse((counts > 0) & (effort == 0), role, "is 0, though visits were counted")
     # With a row for each kind of bee, every row repeats the effort of its occasion.
-    keys = [field, *(table.text(role) for role in (*_OCCASION, "taxon"))]
-    if not any(role in table for role in _OCCASION):
-        rows = pd.DataFrame({"field": field, "taxon": table.text("taxon"), "effort": effort})
-        kinds = rows[counts.notna()].groupby("field")
-        is_unclear = (kinds.effort.nunique() > 1) | (kinds.taxon.nunique() < kinds.size())
-        if (is_unclear & (kinds.taxon.nunique() > 1)).any():
-            raise InputError(
-                f"{table.source} has a row for each kind of bee, but does not say which rows are "
-                "of one visit. Add a column 'date' or 'round', or name yours with `columns`."
-            )
-    by_taxon = effort.where(counts.notna()).groupby(keys, dropna=False).sum()
-    return (
-        by_taxon.groupby(level=list(range(len(keys) - 1)), dropna=False)
-        .max()
-        .groupby(level=0)
-        .sum()
-    )
+    by_occasion = effort.where(counts.notna()).groupby([field, occasion])
+    if (by_occasion.max() > by_occasion.min()).any():
+        raise unclear_occasions(table)
+    return by_occasion.max().groupby(level=0).sum()

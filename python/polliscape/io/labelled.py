@@ -220,15 +220,11 @@ def _bands_of(array: xr.DataArray, x: Hashable, y: Hashable, has_others: bool) -
     name = "" if array.name in _NAMELESS else str(array.name)
     if not name and isinstance(long_name, str):
         name = long_name
+    listed = _listed_names(array, count)
     for number, place in enumerate(np.ndindex(*(array.sizes[each] for each in extra))):
         band = array.isel(dict(zip(extra, place, strict=True)))
         labels = [_text(band[each].item()) for each in labelling]
-        if not labels and isinstance(long_name, tuple | list):
-            # rioxarray keeps all of a file's band names here, even after some bands are picked.
-            at = int(band["band"]) - 1 if "band" in band.coords else number
-            if len(long_name) == count and not 0 <= at < count:
-                at = number
-            labels = [str(long_name[at] or "")] if 0 <= at < len(long_name) else []
+        labels = labels or listed[number : number + 1]
         if has_others and count > 1:
             labels = [name, *labels]
         elif has_others:
@@ -241,6 +237,17 @@ def _bands_of(array: xr.DataArray, x: Hashable, y: Hashable, has_others: bool) -
         is_ordered = len(varying) == 1 and isinstance(varying[0], np.number | np.datetime64)
         position = float(varying[0].astype(float)) if is_ordered else None
         yield _Band("_".join(labels) or name, band.transpose(y, x), position)
+
+
+def _listed_names(array: xr.DataArray, count: int) -> list[str]:
+    """rioxarray keeps all of a file's band names in `long_name`, even after some are picked."""
+    if not isinstance(listed := array.attrs.get("long_name"), tuple | list):
+        return []
+    names = [str(name or "") for name in listed]
+    numbers = np.ravel(array["band"]).tolist() if "band" in array.coords else []
+    if len(numbers) == count and set(numbers) <= set(range(1, len(names) + 1)):
+        return [names[int(number) - 1] for number in numbers]
+    return names if len(names) == count else []
 
 
 def _text_coordinates(array: xr.DataArray, dimensions: Sequence[Hashable]) -> list[Hashable]:

@@ -6,11 +6,19 @@ from dataclasses import replace
 import pandas as pd
 
 from polliscape.errors import InputError, did_you_mean, warn
+from polliscape.io.headers import header_key
 from polliscape.io.ledger import Ledger, sift
+from polliscape.io.points import POSITION_HEADERS
 from polliscape.io.table import Table
 from polliscape.io.tables import TableSource, read_table
 
 _NODATA = -9999
+_LEAST_VALUE = -1e38  # beyond it is the nodata of 32-bit rasters
+_AXES = {
+    header_key(header): axis
+    for role, axis in {"longitude": "x", "x": "x", "latitude": "y", "y": "y"}.items()
+    for header in POSITION_HEADERS[role]
+}
 
 
 def read_swd(path: TableSource, *, categorical: Sequence[str] = ()) -> pd.DataFrame:
@@ -39,8 +47,12 @@ def read_swd(path: TableSource, *, categorical: Sequence[str] = ()) -> pd.DataFr
     if table.crs:  # a layer's points come last
         order = [*table.cells.columns[:1], "x", "y", *table.cells.columns[1:-2]]
         table = replace(table, cells=table.cells[order])
+    axes = [_AXES.get(header_key(table.headers[role])) for role in table.cells]
+    if axes[1:3] == ["y", "x"]:
+        table = replace(table, cells=table.cells.iloc[:, [0, 2, 1, *range(3, len(axes))]])
     headers = [table.headers[role] for role in table.cells]
-    if len(headers) < 4 or {"x", "y"} & set(table.cells.columns[3:]):
+    is_shifted = {"x", "y"} <= set(axes) and set(axes[1:3]) != {"x", "y"}
+    if len(headers) < 4 or is_shifted or {"x", "y"} & set(table.cells.columns[3:]):
         raise InputError(
             f"{table.source}: expected species, x, y and then predictors, found {headers}."
         )
@@ -56,7 +68,8 @@ def read_swd(path: TableSource, *, categorical: Sequence[str] = ()) -> pd.DataFr
     )
     predictors = samples.iloc[:, 2:]
     is_missing = predictors.isna() | predictors.isin([_NODATA, str(_NODATA)])
-    kept, dropped = sift({"a missing predictor": is_missing.any(axis=1)})
+    is_extreme = predictors.select_dtypes("number") < _LEAST_VALUE
+    kept, dropped = sift({"a missing predictor": is_missing.any(axis=1) | is_extreme.any(axis=1)})
     samples.insert(0, "species", table.text(first, complete=True))
     samples = samples[kept].astype(dict.fromkeys(categorical, "category")).reset_index(drop=True)
     ledger = Ledger(table.rows_in_file, len(samples), {**dropped, **table.passed_over})

@@ -30,7 +30,7 @@ MAX_ROWS = 20_000_000
 _PART_ROWS = 200_000
 _MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "\\N"]
 _DITTO_MARKS = ['"', "''", "\N{DITTO MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}"]
-_STARTS_A_NOTE = re.compile(r"[*#\N{DAGGER}]+ ?\w|(?i:notes?|sources?|n\.?b\.?) ?:")
+_STARTS_A_NOTE = re.compile(r"(?!# ?\d)[*#\N{DAGGER}]+ ?\w|(?i:notes?|sources?|n\.?b\.?) ?:")
 _LAST_WORD = re.compile(r"(?:grand )?totals?:?|```", re.IGNORECASE)
 _FIGURE = re.compile(r"-?\d+(?:[.,]\d+)?")
 _MAX_NOTE_ROWS = 20
@@ -295,7 +295,8 @@ def _notes_below(last_rows: pd.DataFrame) -> int:
     for row in last_rows.fillna("").to_numpy()[::-1]:
         first, *rest = filter(None, map(str.strip, row))
         is_lone_prose = len(row) > 1 and not rest and len(first.split()) > 3
-        is_marked = _STARTS_A_NOTE.match(first) and len(rest) + 1 < len(row)
+        figures = sum(bool(re.fullmatch(r"[-+]?\d[\d.,]*", cell)) for cell in rest)
+        is_marked = _STARTS_A_NOTE.match(first) and len(rest) + 1 < len(row) and figures < 2
         if not (is_lone_prose or is_marked or _LAST_WORD.fullmatch(first)):
             break
         notes += 1

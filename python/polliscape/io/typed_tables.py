@@ -37,8 +37,8 @@ def frame_sheet(frame: pd.DataFrame, header_score: HeaderScore, crs: str | None 
     crs
         The system of shapes that state none.
     """
-    if any(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
     if getattr(frame, "active_geometry_name", None) in frame:
         centres = frame.geometry.representative_point()
         crs = frame.crs.to_wkt() if frame.crs else crs

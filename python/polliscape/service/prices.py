@@ -14,7 +14,7 @@ from polliscape.service.crops import Crop
 _HEADERS = {
     "crop": ("crop", "crop_type", "name"),
     "yield_t_ha": ("yield_t_ha", "yield_t_per_ha"),
-    "price_per_t": ("price_per_t", "price_per_tonne"),
+    "price_per_t": ("price_per_t", "price_per_tonne", "price_t"),
 }
 
 
@@ -31,7 +31,13 @@ def read_prices(source: Any) -> dict[str, tuple[float | None, float | None]]:
         By the crop's name in lower case: its yield in tonnes a hectare and the price of a tonne.
         An empty cell gives None.
     """
-    table = read_table(source, _HEADERS, required=["crop", "yield_t_ha"])
+    table = read_table(source, _HEADERS, required=["crop", "yield_t_ha"], keep_others=True)
+    unread = [header for header in table.headers.values() if "price" in header.lower()]
+    if unread and "price_per_t" not in table:
+        raise InputError(
+            f"{table.source}: the unit of '{unread[0]}' is not clear. Give the price of a tonne, "
+            "in a column 'price_per_t'."
+        )
     names = table.text("crop", complete=True).str.lower().str.split().str.join(" ")
     table.refuse(names.map(singular_key).duplicated(), "crop", "is listed twice")
     columns: list[list[float | None]] = []

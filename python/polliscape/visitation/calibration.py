@@ -77,10 +77,11 @@ class Calibration:
         errors: np.ndarray,
         sampling_variance: np.ndarray,
     ) -> Self:
-        """With more counted fields. A count that it already has is not added again."""
+        """With more counted fields. Where one was counted before, the new count takes its place."""
         old = np.column_stack([self.positions, self.errors, self.sampling_variance, self.cover])
+        recounted = set(map(tuple, positions.round(5)))
+        old = old[[tuple(each) not in recounted for each in self.positions.round(5)]]
         rows = np.vstack([old, np.column_stack([positions, errors, sampling_variance, cover])])
-        rows = rows[np.sort(np.unique(rows[:, :5].round(5), axis=0, return_index=True)[1])]
         if len(rows) > MAX_COUNTED:
             raise InputError(
                 f"{len(rows):,} fields are counted; calibration takes up to {MAX_COUNTED:,}. "
