@@ -1,5 +1,7 @@
 """What a fitted model is asked for, against plain R or a known truth. The data are simulated."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -372,3 +374,65 @@ def test_r2_does_not_depend_on_how_effort_or_trials_are_written():
     assert r2("y ~ offset(log(n))", "poisson") == pytest.approx(hours, rel=1e-3)
     shares = r2("y / n ~ 1", "binomial", weights="n")
     assert r2("cbind(y, n - y) ~ 1", "binomial") == pytest.approx(shares, rel=1e-3)
+
+
+def test_columns_are_read_as_their_use_calls_for():
+    survey = SURVEY.assign(
+        when=pd.Timestamp("2024-06-01 08:00") + pd.to_timedelta(3 * SURVEY.farm, "h"),
+        id=SURVEY.farm + 4 * 10**15,
+        walk=pd.to_timedelta(SURVEY.minutes, "min"),
+        score=pd.Categorical(SURVEY.minutes, range(1, 31)),
+        T=SURVEY.x,
+        kind=SURVEY.sown.astype("category"),
+    )
+    right = glmm("mass ~ minutes + x + sown + (1|farm)", survey)
+    for minutes, group in (
+        ("as.numeric(walk, units = 'mins')", "when"),
+        ("as.numeric(score)", "id"),
+    ):
+        fit = glmm(f"mass ~ {minutes} + T + kind + (1|{group})", survey)
+        np.testing.assert_allclose(
+            fit.coefficients.estimate, right.coefficients.estimate, atol=1e-4
+        )
+        new = survey.head(3).assign(kind=SURVEY.sown)
+        np.testing.assert_allclose(fit.predict(new), right.predict(new), atol=1e-4)
+    with pytest.raises(ps.StatisticsError, match="both as a number and as a label"):
+        glmm("mass ~ when + (1|when)", survey)
+    assert (
+        len(glmm("mass ~ hour", survey.assign(hour=survey.when.dt.to_period("D"))).coefficients)
+        == 3
+    )
+
+
+def test_a_colleagues_durations_keep_their_unit(saved):
+    survey = SURVEY.assign(walk=pd.to_timedelta(SURVEY.minutes, "min"))
+    right = glmm("mass ~ minutes", survey).predict(survey.head(3))
+    code = "glmmTMB(mass ~ {}, transform(survey, walk = as.difftime(minutes, units = 'mins')))"
+    for term, frame in (("walk", None), ("as.numeric(walk)", survey)):
+        fit = saved(code.format(term), frame)
+        np.testing.assert_allclose(fit.predict(survey.head(3)), right, atol=1e-4)
+        curve = fit.effects("walk", at={"walk": survey.walk[0]}).curves
+        assert curve.predicted[0] == pytest.approx(right[0], abs=1e-4)
+    with pytest.raises(ps.StatisticsError, match="unit of the duration"):
+        saved(code.format("as.numeric(walk)")).predict(survey)
+
+
+def test_a_colleagues_filtered_table_with_gaps_is_known_again(saved):
+    table = "transform(survey[survey$year > 2019, ], z = ifelse(x > 8, NA, minutes))"
+    rows = SURVEY.query("year > 2019").assign(z=SURVEY.minutes.mask(SURVEY.x > 8))
+    fit = saved(f"glmmTMB(mass ~ I(x - mean(x)) + z, {table})", rows)
+    rows = rows.dropna()
+    np.testing.assert_allclose(
+        fit.predict(rows), glmm("mass ~ x + z", rows).predict(rows), atol=1e-4
+    )
+
+
+def test_awkward_names_do_not_decide_which_models_are_nested():
+    survey = SURVEY.assign(**{"farm id": SURVEY.farm, "a year": SURVEY.year})
+    with warnings.catch_warnings(action="ignore"):
+        small, larger, other = (
+            glmm(f"mass ~ x + {side}", survey)
+            for side in ("(1|`farm id`)", "sown + (1|`farm id`)", "(1|`a year`) + (1|margin)")
+        )
+    assert ps.stats.compare(small, larger).p_value.notna().any()
+    assert ps.stats.compare(small, other).p_value.isna().all()

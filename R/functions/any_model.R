@@ -16,13 +16,13 @@ glmm_fit <- function(formula, data, family, zi = "~0", dispersion = "~1", link =
   plain <- grepl("^[A-Za-z][A-Za-z0-9._]*$", used, perl = TRUE) & used == make.names(used)
   aliases <- stats::setNames(ifelse(plain, used, sprintf("column_%d_", seq_along(used))), used)
   formulas <- lapply(lapply(formulas, with_aliases, aliases), stats::as.formula, baseenv())
-  data <- list2DF(stats::setNames(lapply(data[used], model_column), aliases), nrow(data))
+  data <- list2DF(stats::setNames(as.list(data[used]), aliases), nrow(data))
   if (!is.null(weights)) weights <- aliases[[weights]]
   fit <- structure(list(aliases = aliases), class = "aliased_model")
 
   speaking_real_names(fit, {
+    data[] <- Map(model_column, data, names(data), list(formulas))
     data <- complete_rows(data, c(formulas, stats::reformulate(c("1", aliases))), weights)
-    data[] <- lapply(data, function(values) if (is.factor(values)) droplevels(values) else values)
     family <- glmm_family(family, link)
     check_response(data, formulas, family$family, is_weighted = !is.null(weights))
     fit$model <- fit_model(
@@ -41,12 +41,6 @@ parse_formula <- function(text) {
 }
 
 with_aliases <- function(code, aliases) do.call(substitute, list(code, lapply(aliases, as.name)))
-
-# Text is ordered by code point, so that the first level is the same in every locale.
-model_column <- function(values) {
-  if (is.character(values)) values <- factor(values, sort(unique(values), method = "radix"))
-  in_days(values)
-}
 
 # Contrasts by the name of their term in the model, such as factor(year) for "year".
 model_contrasts <- function(contrasts, formulas, data, aliases) {

@@ -21,7 +21,13 @@ dates_as_times <- function(table) {
 }
 
 # Python sends each of `at` as a one-column table, which keeps its type.
-values_at <- function(at, fit) to_aliases(lapply(at, function(table) in_days(table[[1]])), fit)
+values_at <- function(at, fit) {
+  at <- to_aliases(lapply(at, `[[`, 1), fit)
+  for (column in names(Filter(function(values) inherits(values, c("POSIXct", "difftime")), at))) {
+    at[[column]] <- like_column(at[[column]], training_column(fit$model, column), column)
+  }
+  at
+}
 
 held_table <- function(held, fit) dates_as_times(from_aliases(list2DF(held, 1), fit))
 
@@ -75,14 +81,18 @@ glmm_r_squared <- function(fit) speaking_real_names(fit, r_squared(fit$model))
 # The table of `compare_models()`, or else text that says why there can be none.
 glmm_compare <- function(fits) {
   loadNamespace("glmmTMB")
-  models <- lapply(fits, `[[`, "model")
+  models <- lapply(fits, model_with_aliases)
   comparison_problem(models) %||% do.call(compare_models, models)
+}
+
+model_with_aliases <- function(fit) {
+  structure(fit$model, polliscape = list(version = 1, aliases = fit$aliases))
 }
 
 glmm_save <- function(fit, path) {
   draft <- tempfile(".draft-", dirname(path)) # so that a failure leaves an earlier file whole
   on.exit(unlink(draft))
-  save_model(structure(fit$model, polliscape = list(version = 1, aliases = fit$aliases)), draft)
+  save_model(model_with_aliases(fit), draft)
   if (!file.rename(draft, path)) stop(path, " cannot be written.", call. = FALSE)
 }
 

@@ -30,6 +30,9 @@ compare_models <- function(...) {
   table
 }
 
+# Models from Python may have different aliases for one column. See any_model.R.
+real_names <- function(text, model) with_real_names(text, attr(model, "polliscape"))
+
 parameter_count <- function(model) attr(stats::logLik(model), "df")
 
 # Why the models' likelihoods cannot be compared, or NULL if they can.
@@ -69,6 +72,8 @@ matching_rows <- function(one, other) {
   if (same_values(observed(one), observed(other))) {
     return(rep(list(seq_len(nrow(one$frame))), 2))
   }
+  names(one$frame) <- real_names(names(one$frame), one)
+  names(other$frame) <- real_names(names(other$frame), other)
   shared <- intersect(names(Filter(Negate(is.matrix), one$frame[-1])), names(other$frame))
   if (length(shared) == 0) {
     return(NULL)
@@ -110,9 +115,10 @@ has_random_terms_of <- function(large, small) {
   blocks <- function(model) {
     unlist(recursive = FALSE, lapply(random_terms(model), function(term) {
       info <- model$modelInfo$reTrms[[term$component]]
-      group <- sort(strsplit(names(info$cnms)[term$index], ":", fixed = TRUE)[[1]])
+      group <- strsplit(names(info$cnms)[term$index], ":", fixed = TRUE)[[1]]
       if (term$is_smooth) group <- info$smooth_info[[term$index]]$sm$label
-      columns <- paste(term$component, toString(group), info$cnms[[term$index]])
+      group <- toString(sort(real_names(group, model)))
+      columns <- paste(term$component, group, real_names(info$cnms[[term$index]], model))
       structure <- if (length(columns) == 1) "diag" else term$structure
       lapply(if (structure == "diag") columns else list(columns), list, structure)
     }))

@@ -58,7 +58,7 @@ plot_effects <- function(curves) {
   shown <- curves
   names(shown)[1 + seq_along(terms)] <- c("x", "by")[seq_along(terms)]
   is_date <- inherits(shown$x, "Date")
-  if (is_date) shown$x <- as.numeric(shown$x)
+  if (is_date || inherits(shown$x, "difftime")) shown$x <- as.numeric(shown$x)
   if (terms[1] %in% attr(curves, "categories")) shown$x <- factor(shown$x)
   held <- attr(curves, "held")
   caption <- paste0(

@@ -3,7 +3,7 @@
 # The columns behind a model's fixed effects and offsets.
 fixed_columns <- function(model) {
   terms <- predictor_terms(model)[frame_roles(model)$fixed]
-  columns <- unique(unlist(lapply(terms, term_columns)))
+  columns <- unique(unlist(lapply(terms, all.vars)))
   setdiff(columns, setdiff(model_constants(model), names(source_data(model) %||% model$frame)))
 }
 

@@ -12,10 +12,15 @@ training_frame <- function(model) {
 new_frame <- function(model, data, names) {
   terms <- predictor_terms(model)[names]
   source <- source_data(model) %||% recovered_data(model)
-  columns <- unique(unlist(lapply(terms, term_columns)))
+  columns <- unique(unlist(lapply(terms, all.vars)))
   columns <- setdiff(columns, setdiff(model_constants(model), names(source)))
   refuse_absent(columns, data)
   data <- as.data.frame(data)[columns]
+  for (column in names(Filter(function(values) inherits(values, "difftime"), data))) {
+    if (is.null(source_data(model)) && !inherits(source[[column]], "difftime")) {
+      stop_without_data(paste0("The unit of the duration '", column, "' is not known"))
+    }
+  }
   for (column in intersect(columns, names(source))) {
     data[[column]] <- like_column(data[[column]], source[[column]], column)
   }
@@ -31,8 +36,9 @@ new_frame <- function(model, data, names) {
 # Names in a formula that are not columns, such as the k of poly(x, k).
 model_constants <- function(model) {
   home <- environment(model$modelInfo$allForm$formula)
-  names <- unlist(lapply(predictor_terms(model), term_columns))
-  Filter(function(name) length(get0(name, home, "numeric")) %in% 1:20, names)
+  names <- unlist(lapply(predictor_terms(model), all.vars))
+  is_constant <- function(name) length(get0(name, home, "numeric")) %in% 1:20
+  c(Filter(is_constant, names), "T", "F")
 }
 
 # A new column in the type of a training one. A factor gains any new levels, at the end.
@@ -40,8 +46,9 @@ like_column <- function(values, known, column) {
   if (is.character(known)) known <- factor(known)
   if (is.factor(known)) {
     text <- as.character(values)
-    if (is.numeric(values)) {
-      at <- match(values, suppressWarnings(as.numeric(levels(known))), incomparables = NA)
+    if (is.numeric(values) || is.logical(values)) {
+      read <- if (is.logical(values)) as.logical else as.numeric
+      at <- match(values, suppressWarnings(read(levels(known))), incomparables = NA)
       text[!is.na(at)] <- levels(known)[at[!is.na(at)]]
     }
     return(factor(text, union(levels(known), text[!is.na(text)]), ordered = is.ordered(known)))
@@ -54,6 +61,9 @@ like_column <- function(values, known, column) {
     return(if (is.character(values)) as.Date(values) else in_days(values))
   }
   if (is.character(values)) values <- utils::type.convert(values, as.is = TRUE)
+  if (inherits(known, "difftime")) {
+    return(as.difftime(as.numeric(values, units = units(known)), units = units(known)))
+  }
   if (is.logical(known) && all(values %in% c(0, 1, NA))) as.logical(values) else in_days(values)
 }
 
@@ -72,7 +82,7 @@ in_days <- function(values) {
 # A term for new rows. They are set beside other rows, in both orders, to show that none of them
 # affects another.
 as_in_training <- function(model, name, code, data, source) {
-  data <- data[intersect(term_columns(code), names(data))]
+  data <- data[intersect(all.vars(code), names(data))]
   evaluate <- function(rows) evaluate_term(code, rows, model)
   take <- function(values, rows) {
     if (is.matrix(values)) values[rows, , drop = FALSE] else values[rows]

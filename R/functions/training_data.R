@@ -23,11 +23,16 @@ stop_without_data <- function(problem) {
 
 #' A model that was saved without its table, joined to it again.
 with_data <- function(model, data) {
-  attr(model, "data") <- data
-  if (is.null(source_data(model))) {
-    stop("This is not the table that the model was fitted to.", call. = FALSE)
+  # A duration from Python has lost its unit, so each is tried.
+  is_duration <- vapply(data, inherits, NA, "difftime")
+  for (unit in c("", if (any(is_duration)) c("mins", "hours", "days", "weeks"))) {
+    if (nzchar(unit)) data[is_duration] <- lapply(data[is_duration], `units<-`, unit)
+    attr(model, "data") <- data
+    if (!is.null(source_data(model))) {
+      return(model)
+    }
   }
-  model
+  stop("This is not the table that the model was fitted to.", call. = FALSE)
 }
 
 # The table named in the model's call, if it can be found and still gives the model's terms.
@@ -52,6 +57,10 @@ source_data <- function(model) {
 fitted_rows <- function(model, data) {
   if (nrow(data) == nrow(model$frame)) {
     return(seq_len(nrow(data)))
+  }
+  complete <- setdiff(seq_len(nrow(data)), attr(model$frame, "na.action"))
+  if (length(complete) == nrow(model$frame)) {
+    return(complete)
   }
   match(attr(model$frame, "row.names"), attr(data, "row.names"))
 }

@@ -54,6 +54,8 @@ class Converter:
             raise BridgeError(f"A table for R needs distinct column names, found {names}.")
         columns = []
         for name, (_, series) in zip(names, frame.items(), strict=True):
+            if isinstance(series.dtype, pd.IntervalDtype | pd.PeriodDtype):  # R has neither
+                series = series.astype("category")
             try:
                 columns.append(_column_to_r(series))
             except (pa.ArrowException, OverflowError) as error:
