@@ -1,6 +1,6 @@
 """Our GLMM answers against plain R's, on simulated models drawn from seeds.
 
-With no argument, 200 models in two processes, which takes about 6 minutes. Give a count for more or
+With no argument, 200 models in two processes. Give a count for more or
 fewer, and then the first seed.
 """
 
