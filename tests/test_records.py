@@ -386,7 +386,26 @@ def test_a_species_takes_its_synonyms_and_subspecies_but_a_subspecies_stands_alo
 def test_a_record_in_two_files_counts_once():
     again = f"taxon,grid ref,eventDate\n{BEE} Illiger,TQ723524,2019-06-13\n{BEE},TQ7252,2019-06-14"
     second = gridded(SURVEY, again).files[1].ledger
-    assert (second.kept, second.dropped) == (1, {"also in an earlier file": 1})
+    assert (second.kept, second.dropped) == (1, {"also in another file": 1})
+
+
+@pytest.mark.parametrize(("other", "efforts"), [("TQ7352", [15, 15, 20]), ("TQ7552", [20, 30, 30])])
+def test_a_visit_that_straddles_cells_shares_its_effort(other, efforts):
+    rows = [("TQ7252", 1, 30), ("TQ7252", 1, 30), (other, 1, 30), ("TQ7252", 2, 20)]
+    text = "".join(f"\n{BEE},{place},{visit},{minutes}" for place, visit, minutes in rows)
+    assert sorted(gridded("species,grid ref,visit,minutes" + text).visits.effort) == efforts
+
+
+def test_a_survey_keeps_the_record_that_it_shares_with_sightings():
+    sighting = f"species,grid ref,date\n{BEE},TQ7252,2019-06-13"
+    walk = f"species,grid ref,date,count,minutes\n{BEE},TQ7252,2019-06-13,12,30"
+    for files in (sighting, walk), (walk, sighting):
+        records = gridded(*files)
+        assert (records.table["count"].tolist(), records.visits.effort.tolist()) == ([12], [30])
+        assert [file.ledger.kept for file in records.files] == [file == walk for file in files]
+    assert len(gridded(walk, walk.replace("minutes", "effort_minutes")).table) == 1
+    with pytest.raises(ps.InputError, match="different units"):
+        gridded(walk, walk.replace("minutes", "effort_km"))
 
 
 def test_a_study_of_two_files_says_how_it_read_them(tmp_path, capfd):

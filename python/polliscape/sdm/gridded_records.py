@@ -1,6 +1,7 @@
 """Records and the visits that made them, placed on a grid."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from polliscape.errors import InputError
+from polliscape.errors import InputError, in_words
 from polliscape.io.grid import Grid
 from polliscape.io.ledger import Ledger, sift
 from polliscape.io.occurrences import (
@@ -27,6 +28,7 @@ from polliscape.io.taxa import accepted_names, parse_name
 from polliscape.sdm.stack import Stack
 
 _DETECTED, _ABSENT, _OTHER = range(3)
+_EFFORT_UNITS = {"minutes": "min(ute)?s?", "hours": "h|hrs?|hours?", "km": "km", "m": "m|metres"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class GriddedRecords:
         number) and `file` (a place in `files`).
     visits
         One row a visit to a cell, whether or not anything was found: `cell`, `year`, `month` and
-        `effort` (the most that its rows state). NaN where unknown.
+        `effort` (the most that its rows state, shared if it straddles cells). NaN where unknown.
     absences
         One row a stated absence or count of 0: `species`, `cell` and `visit`.
     files
@@ -171,8 +173,9 @@ def grid_records(
     Parameters
     ----------
     files
-        The tables. A record with the species, date and cell of one in an earlier file is taken for
-        a copy, as when GBIF passes on a national scheme's records.
+        The tables. A record with the species, date and cell of one in another file is taken for
+        a copy, as when GBIF passes on a national scheme's records. The one kept is that of the file
+        that tells most of its survey, or else of the earlier file.
     grid
         The cells. A record less precise than a cell is left out.
     first_year, last_year
@@ -189,7 +192,12 @@ def grid_records(
     """
     synonyms = synonyms or {}
     gathered = _Gathered(grid, first_year, last_year, synonyms, finds_copies=len(files) > 1)
-    accounts = tuple(gathered.add(file, number) for number, file in enumerate(files))
+    numbered = list(enumerate(files))
+    if len(files) > 1:  # a record taken out of a survey's list would leave a false absence
+        numbered.sort(key=lambda each: _survey_roles(each[1]), reverse=True)
+    read = {number: gathered.add(file, number) for number, file in numbered}
+    accounts = tuple(read[number] for number in sorted(read))
+    _require_one_effort_unit(accounts)
     if not any(account.ledger.kept for account in accounts):
         raise InputError(
             " ".join(
@@ -205,6 +213,28 @@ def keep_on_land(records: GriddedRecords, stack: Stack) -> GriddedRecords:
     cells = np.unique(records.visits.cell)
     usable = cells[stack.at_cells(cells.astype(np.int64)).notna().all(axis=1)]
     return records.within(usable, "in a cell without predictors")
+
+
+def _survey_roles(file: RecordFile) -> list[bool]:
+    """Whether a file's first rows state an effort, a visit and a count."""
+    reading = Reading(source_name(file.source))
+    next(read_record_parts(file, reading), None)
+    return [role in reading.columns for role in ("effort", "visit", "count")]
+
+
+def _require_one_effort_unit(accounts: Sequence[FileAccount]) -> None:
+    stated = {
+        unit: f"'{header}' in {each.reading.source}"
+        for each in accounts
+        for header in each.reading.columns.get("effort", [])
+        for unit, words in _EFFORT_UNITS.items()
+        if re.search(f"(?<![a-z])({words})(?![a-z])", header.lower())
+    }
+    if len(set(stated.values())) > 1:
+        raise InputError(
+            f"Efforts in different units cannot be pooled: {in_words(list(stated.values()))}. "
+            'Convert them to one unit, or leave one out with columns = { effort = "" }.'
+        )
 
 
 class _Gathered:
@@ -237,7 +267,7 @@ class _Gathered:
             off_study = self._study_faults(part, cells)
             key = self._record_keys(part, cells)
             is_copy = np.isin(key, self.earlier_records) & (key != 0)
-            off_study["also in an earlier file"] = is_copy
+            off_study["also in another file"] = is_copy
             kept, reasons = sift(part.faults | off_study)
             dropped.update(reasons)
             surveyed = usable & sift(off_study)[0]
@@ -293,6 +323,10 @@ class _Gathered:
         for name, values in columns.items():
             self.columns[name] += values[surveyed].tobytes()
             self.types[name] = values.dtype
+        timed = surveyed & ~np.isnan(columns["effort"])
+        outing = hash_rows(part.rows.visit, np.full(len(cells), number))[timed]
+        self.columns["outing"] += outing.tobytes()
+        self.types["outing"] = outing.dtype
 
     def _joined(self, name: str) -> np.ndarray:
         return np.frombuffer(self.columns.pop(name), self.types[name])
@@ -300,8 +334,14 @@ class _Gathered:
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         visit, first_rows = _number_in_order(self._joined("visit"))
         effort = np.full(len(first_rows), np.nan, np.float32)
-        np.fmax.at(effort, visit, self._joined("effort"))
-        cell, year, outcome = map(self._joined, ("cell", "year", "outcome"))
+        cell, year, outcome, stated = map(self._joined, ("cell", "year", "outcome", "effort"))
+        np.fmax.at(effort, visit, stated)
+        timed = ~np.isnan(stated)
+        outings = pd.Series(self._joined("outing"), visit[timed])
+        outings = outings[~outings.index.duplicated()]
+        rows, columns = np.divmod(cell[first_rows[outings.index]], self.grid.width)
+        effort[outings.index] /= _cells_shared(outings.to_numpy(), rows, columns)
+        del stated, timed, outings, rows, columns
         visits = {
             "cell": cell[first_rows],
             "year": year[first_rows],
@@ -323,6 +363,17 @@ class _Gathered:
             pd.DataFrame(visits, copy=False),
             pd.DataFrame(absences, copy=False),
         )
+
+
+def _cells_shared(outing: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each cell of each outing, among how many cells the outing's effort is shared.
+
+    Only cells that all touch share it. Further apart, they are more likely different sites that
+    each have a visit "1".
+    """
+    groups = pd.DataFrame({"row": rows, "column": columns}).groupby(outing, sort=False)
+    all_touch = (groups.transform("max") - groups.transform("min") <= 1).all(axis=1)
+    return np.where(all_touch, groups.row.transform("size"), 1)
 
 
 def _number_in_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
