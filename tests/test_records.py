@@ -97,7 +97,8 @@ def test_every_header_in_the_docs_is_used_and_every_one_used_is_in_the_docs():
     ],
 )
 def test_each_filter_takes_its_row_and_no_other(header, good, bad, reason):
-    records = read(**{header: [good, bad, None]})
+    is_presence = header.lower() in ("presence", "detected", "presence/absence")
+    records = read(**{header: [good, bad, good if is_presence else None]})
     assert records.geometry.x.tolist() == [1.5, 3.5]
     ((stated, rows),) = records.attrs["dropped"].items()
     assert stated.startswith(reason)
@@ -545,3 +546,60 @@ def test_a_layers_own_system_outranks_that_given_for_x_and_y(tmp_path):
     assert ps.read_occurrences(path, crs="EPSG:27700").crs == "EPSG:4326"
     path.with_suffix(".prj").unlink()
     assert ps.read_occurrences(path, crs="EPSG:4258").crs == "EPSG:4258"
+
+
+def located(**columns):
+    return pd.DataFrame(columns).assign(lon=-1.0, lat=52.0)
+
+
+@pytest.mark.parametrize(
+    ("written", "species"),
+    [
+        ("Bombus terrestris & lucorum", "Bombus lucorum/terrestris"),
+        ("Bombus terrestris/lucorum workers", "Bombus lucorum/terrestris"),
+        ("Bombus lucorum S.L.", "Bombus lucorum s.l."),
+        ("Bombus terrestris type", "Bombus terrestris group"),
+        ("Bombus terrestris Q", "Bombus terrestris"),
+        ("Bombus terrestris\N{FEMALE SIGN}", "Bombus terrestris"),
+        ("Andrena morph M", "Andrena morph M"),
+        ("Colletes hederae Schmidt & Westrich, 1993", "Colletes hederae"),
+    ],
+)
+def test_castes_are_no_part_of_a_name_and_alternatives_are(written, species):
+    assert ps.read_occurrences(located(species=[written])).species[0] == species
+
+
+def test_a_subspecies_as_a_synonym_takes_only_its_own_records():
+    table = located(
+        species="Bombus lucorum", scientificName=["Bombus lucorum L.", "Bombus lucorum magnus Vogt"]
+    )
+    records = ps.read_occurrences(table, synonyms={"Bombus magnus": ["Bombus lucorum magnus"]})
+    assert records.species.tolist() == ["Bombus lucorum", "Bombus magnus"]
+    with pytest.raises(ps.InputError, match="cannot be told from"):
+        ps.read_occurrences(table, synonyms={"Bombus magnus": ["Bombus lucorum auct."]})
+
+
+def test_the_latin_name_outranks_a_common_one_but_not_an_accepted_one():
+    table = located(
+        species=["Meadow Brown", "Bombus vestalis"], latin=["Maniola jurtina", "Psithyrus vestalis"]
+    )
+    assert ps.read_occurrences(table).species.tolist() == ["Maniola jurtina", "Bombus vestalis"]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["13.v.2019", "13.vi.2019"],
+        ["13 juin 2019", "13 juillet 2019"],
+        ["Mon May 13 10:00:00 BST 2019", "Thu Jun 13 10:00:00 BST 2019"],
+    ],
+)
+def test_visits_differ_however_their_dates_are_written(dates):
+    records = ps.read_occurrences(located(species="Osmia bicornis", visit="walk", date=dates))
+    assert (records.visit.nunique(), records.year.tolist()) == (2, [2019, 2019])
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_unknown_and_not_seen_are_no_presences():
+    for column in ({"present": [1, 0, None]}, {"count": ["2", "not seen", "0 adults"]}):
+        assert len(ps.read_occurrences(located(species="Osmia bicornis", **column))) == 1

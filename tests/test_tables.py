@@ -428,3 +428,9 @@ def test_a_price_is_read_by_the_tonne_or_refused():
     assert read_prices(table.assign(**{"Price (£/t)": 200})) == {"apple": (30, 200)}
     with pytest.raises(ps.InputError, match="price of a tonne"):
         read_prices(table.assign(**{"Price per kg": 0.2}))
+
+
+def test_a_line_break_in_a_late_column_does_not_make_a_row_of_the_figures_after_it(tmp_path):
+    text = 'site,x,y,date,note,count,minutes\na,1,2,2023,"wet\nand cold",4,15\nb,1,2,2023,,3,15\n'
+    table = tables.read_table(write_text(tmp_path / "a.csv", text), {"count": ("count",)})
+    assert (table.numbers("count").tolist(), table.rows_in_file) == ([4, 3], 2)

@@ -14,6 +14,8 @@ EARLIEST_YEAR = 1500
 _UNKNOWN = math.nan
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME_OF_DAY = r"[T ]\d\d?:\d\d[^/]*"
+_TIME_BEFORE_YEAR = r" \d\d?:\d\d\S* (?:[A-Z]+ )?([12]\d{3})$"
+_ROMAN_MONTHS = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii")
 # A spreadsheet's count of days, or a year of two digits.
 _DATE_WITHOUT_CENTURY = r"\d{5}([.,]\d+)?|\d\d?[-/. ]\w{1,9}[-/. ]\d\d( .*)?"
 _OPEN_START = re.compile(r"(?:before|pre|to|until|up to|[<-])\W*\d", re.I)
@@ -61,6 +63,10 @@ def parse_date(text: str) -> Dated:
         return Dated(first, last, int(iso[1]) or _UNKNOWN, int(iso[2] or 0) or _UNKNOWN)
     if figures := re.match(r"(\d\d?)[-/. ](\d\d?)[-/. ]\d{4}", text):
         return Dated(first, last, int(figures[2]), int(figures[1]), year_comes_last=1)
+    if (label := re.match(r"(\d\d?)\W+([ivx]+)\W+\d{4}", text.lower())) and label[
+        2
+    ] in _ROMAN_MONTHS:
+        return Dated(first, last, _ROMAN_MONTHS.index(label[2]) + 1, int(label[1]))
     day = re.search(r"(?<!\d)\d\d?(?!\d)", text)
     month = _month(text, by_name=True)
     return Dated(first, last, month, int(day[0]) if day and month > 0 else _UNKNOWN)
@@ -80,7 +86,8 @@ def record_dates(table: Table) -> pd.DataFrame:
     undated = np.isnan(first)
     for role in filter(table.__contains__, ("date", "end_date")):
         if table.cells[role].str.contains(":", regex=False).any():
-            table.cells[role] = table.cells[role].str.replace(_TIME_OF_DAY, "", regex=True)
+            text = table.cells[role].str.replace(_TIME_BEFORE_YEAR, r" \1", regex=True)
+            table.cells[role] = text.str.replace(_TIME_OF_DAY, "", regex=True)
     if "date" in table and undated.any():
         problem = "does not show its century. Format the column as dates with four-digit years"
         is_short = table.text("date").str.fullmatch(_DATE_WITHOUT_CENTURY)

@@ -226,7 +226,7 @@ class _Rows:
         if min(len(ours), len(theirs)) < self.width:  # short rows must agree up to the quote
             opened = next((at for at, cell in enumerate(ours) if cell.startswith('"')), 0)
             pairs = pairs[:opened]
-            if opened < 2 or any(_shape(a) != _shape(b) for a, b in pairs):
+            if not 2 <= opened == len(pairs) or any(_shape(a) != _shape(b) for a, b in pairs):
                 return False
         elif self.delimiter == "\t":
             return True

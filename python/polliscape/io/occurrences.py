@@ -22,6 +22,7 @@ from polliscape.io.record_columns import (
     RECORD_HEADERS,
     USUAL_VALUES,
     ZERO_COUNT,
+    is_unmarked,
     quality_faults,
     record_absences,
     record_counts,
@@ -30,7 +31,7 @@ from polliscape.io.record_columns import (
 )
 from polliscape.io.table import Table
 from polliscape.io.tables import TableSource, read_parts, source_name
-from polliscape.io.taxa import accepted_names, canonical_name
+from polliscape.io.taxa import accepted_names, canonical_name, raised_subspecies
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -303,6 +304,7 @@ def read_record_parts(file: RecordFile, reading: Reading) -> Iterator[RecordPart
         if not len(table):
             continue
         names, name_faults = record_names(table)
+        name_faults["not marked as present or absent"] = is_unmarked(table, is_absent)
         rows = record_dates(table).assign(
             name=names,
             precision_m=record_precision_m(table),
@@ -320,7 +322,8 @@ def species_of(
     names: pd.Categorical, synonyms: Mapping[str, Sequence[str]] | None
 ) -> pd.Categorical:
     """The accepted species of each of `names`, with subspecies folded in and `synonyms` merged."""
-    canonical = list(map(canonical_name, names.categories))
+    raised = raised_subspecies(synonyms)
+    canonical = [raised.get(name) or canonical_name(name) for name in names.categories]
     accepted = accepted_names(canonical, synonyms)
     return pd.Categorical([accepted[name] for name in canonical]).take(names.codes)
 
@@ -395,4 +398,8 @@ def _visits(table: Table, roles: list[str], rows: pd.DataFrame, points: Points) 
     is_labelled = np.any([label.notna() for label in labels], axis=0)
     place = [np.where(is_labelled, 0, axis) for axis in (points.x, points.y)]
     when = rows.day_key.fillna(rows.first_year * 100 + rows.month.fillna(0)).fillna(0)
+    if "date" in table and rows.day_key.isna().any():  # dates that are not understood still differ
+        as_written = hash_rows(table.text("date").where(rows.day_key.isna(), ""))
+        is_unread = (rows.day_key.isna() & table.text("date").notna()).to_numpy()
+        when = when + is_unread * (as_written % 2**24) * 2.0**28
     return hash_rows(*labels, *place, when)

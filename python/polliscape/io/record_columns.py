@@ -211,6 +211,12 @@ def record_absences(table: Table) -> tuple[np.ndarray, list[str]]:
     return is_absent, unknown
 
 
+def is_unmarked(table: Table, is_absent: np.ndarray) -> np.ndarray:
+    """Which rows leave `presence` empty, where others mark their presences in it."""
+    is_marked = table.text("presence").notna().to_numpy()
+    return ~is_marked & (is_marked & ~is_absent).any()
+
+
 def record_counts(table: Table) -> np.ndarray:
     """Individuals in each row; NaN where empty, or a word or range, all of which are presences."""
     return table.parsed("count", lambda text: _count(text, table.decimal_mark), math.nan)
@@ -261,9 +267,16 @@ def _name(species: str, genus: str, scientific: str, header: str) -> Name:
         if lacks_genus and not has_genus:
             name = parse_name(f"{genus} {species.lower() if is_one_word else species}")
     # iNaturalist leaves its species empty for a complex, whose scientific name is a binomial.
+    other = parse_name(scientific)
     if name.kind in ("label", "bare epithet") or not (species or header.startswith("taxonspec")):
-        other = parse_name(scientific)
         if scientific and other.kind != "label":
+            return other
+    elif name.kind == other.kind == "species":
+        if name.species == other.species:
+            return name._replace(subspecies=name.subspecies or other.subspecies)
+        # A synonym shares its genus or its epithet's stem; 'Meadow Brown' shares neither.
+        words = zip(name.species.split(), other.species.split(), strict=True)
+        if not genus and all(ours[:4] != theirs[:4] for ours, theirs in words):
             return other
     return name
 
@@ -304,7 +317,11 @@ def _count(text: str, decimal_mark: str | None) -> float:
         return float(re.sub(r"\D", "", text))
     if re.fullmatch(r"\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,2})?", text):
         return float(text.replace(",", "."))
-    return 0.0 if header_key(text) in ("absent", "none", "nil", "zero") else math.nan
+    key = header_key(text)
+    is_none = (
+        key in ("none", "nil", "zero") or _ABSENT.fullmatch(key) or re.fullmatch(r"0 \D+", text)
+    )
+    return 0.0 if is_none else math.nan
 
 
 def _stated_metres(table: Table, role: str) -> np.ndarray:

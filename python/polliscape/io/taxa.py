@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -21,12 +21,17 @@ _UNKNOWN = re.compile(r"(?:unidentified|unknown|indet\w*|other|no|none|nothing)\
 _DOUBT = re.compile(r"\?|(?<!\w)(?:cf|cfr|aff|nr|near|prob|poss)(?!\w)", re.I)
 _STRICT_SENSE = re.compile(r"\(?(?<!\w)(?:s\. ?s(?:tr)?|sens(?:u|\.) ?str(?:icto)?)(?!\w)\.?\)?")
 _WIDE_SENSES = {
-    "s.l.": r"s\. ?l(?:at)?|sl|[Ss]ens(?:u|\.) ?[Ll]at[o]?",
+    "s.l.": r"(?i:s\. ?l(?:at)?)|sl|[Ss]ens(?:u|\.) ?[Ll]at[o]?",
     "agg.": r"(?i:aggr?|aggregate)",
     "complex": r"(?i:complex)",
-    "group": r"(?i:group|grp|gr)",
+    "group": r"(?i:group|grp|gr|type)",
 }
-_ALTERNATIVES = re.compile(r" ?/ ?| or | ?\+ ?")
+_ALTERNATIVES = re.compile(r" ?/ ?| or | ?\+ ?|(?<=[a-z]),? (?:&|and) (?=[a-z]{4}|[A-Z]\. [a-z])")
+_CASTE = re.compile(
+    r" ?[\N{FEMALE SIGN}\N{MALE SIGN}\N{MERCURY}]+$| (?:queen|worker|male|female|drone)s?$|"
+    r"(?<!morph)(?<!species) [QWM]$"
+)
+_MISAPPLIED = re.compile(r" (?:auct\w*|nec|non|sensu (?!lat|str))")
 _HYBRID = re.compile(r" x |\N{MULTIPLICATION SIGN}")
 _NOT_EPITHETS = re.compile(
     r"(?:d[aeiu]|del|della|der|den|v[ao]n|l[ae]|et|al|in|ex|non|nec|auct|auctt|auctorum|sensu|"
@@ -140,11 +145,7 @@ def accepted_names(
     {'Osmia rufa': 'Osmia bicornis', 'O. bicornis': 'Osmia bicornis'}
     """
     names = list(names)
-    pairs = [
-        (canonical_name(other), canonical_name(accepted))
-        for accepted, others in (synonyms or {}).items()
-        for other in ([others] if isinstance(others, str) else others)
-    ]
+    pairs = [(old.species, new) for old, new in _synonym_pairs(synonyms) if not old.subspecies]
     spellings: dict[str, str] = {}
     by_initial = defaultdict(set)
     for name in (*(name for pair in pairs for name in pair[::-1]), *names):
@@ -166,6 +167,26 @@ def accepted_names(
     for name in replacements.keys() & replacements.values():
         raise InputError(f"synonyms: '{name}' is both an accepted name and a synonym.")
     return {name: replacements.get(in_full(name), in_full(name)) for name in names}
+
+
+def raised_subspecies(synonyms: Mapping[str, Sequence[str]] | None) -> dict[str, str]:
+    """The accepted species for each synonym that is a subspecies, by its three names.
+
+    >>> raised_subspecies({"Bombus magnus": ["Bombus lucorum subsp. magnus"]})
+    {'Bombus lucorum magnus': 'Bombus magnus'}
+    """
+    return {old.in_full: new for old, new in _synonym_pairs(synonyms) if old.subspecies}
+
+
+def _synonym_pairs(synonyms: Mapping[str, Sequence[str]] | None) -> Iterator[tuple[Name, str]]:
+    for accepted, others in (synonyms or {}).items():
+        for other in [others] if isinstance(others, str) else others:
+            if _MISAPPLIED.search(other):
+                raise InputError(
+                    f"synonyms: '{other}' cannot be told from {canonical_name(other)} itself. "
+                    f"Rename those records, or list '{canonical_name(other)}' to merge them all."
+                )
+            yield parse_name(other), canonical_name(accepted)
 
 
 def _one_word(written: str, word: str) -> Name:
@@ -206,7 +227,7 @@ def _is_author(words: list[str]) -> bool:
 
 
 def _binomial(genus: str, rest: str) -> Name | None:
-    qualifier = ""
+    qualifier, rest = "", _CASTE.sub("", rest)
     for sense, pattern in _WIDE_SENSES.items():
         rest, found = re.subn(rf"[ -]\(?(?:species[ -])?(?:{pattern})(?!\w)\.?\)?", "", rest)
         qualifier = sense if found else qualifier
@@ -218,7 +239,8 @@ def _binomial(genus: str, rest: str) -> Name | None:
             words[-1] if words[0] in (genus, f"{genus[0]}.") else " ".join(words)
             for words in alternatives
         ]
-        return Name(f"{genus} {'/'.join(epithets).lower()} {qualifier}".strip(), "aggregate")
+        either = "/".join(sorted(map(str.lower, epithets)))
+        return Name(f"{genus} {either} {qualifier}".strip(), "aggregate")
     epithet, *words = rest.split() or [""]
     epithet = epithet.rstrip(",")
     # 'Andrena morph 1' and 'Andrena morph 2' are two bees.
