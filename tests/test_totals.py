@@ -22,6 +22,7 @@ from polliscape.io.grid import Grid
 from polliscape.io.ground import ELLIPSOID, WGS84
 from polliscape.plan.regions import OUTSIDE, Regions
 from polliscape.plan.totals import total_service
+from polliscape.service.crop_fields import CropFields
 from polliscape.service.honeybees import read_apiaries
 from polliscape.service.managed import assess_honey_bees
 from polliscape.service.result import CropService, ServiceResult
@@ -375,3 +376,36 @@ def test_lonsdorf_warns_of_crop_off_the_map_with_no_report():
     crop = ps.Crop("Bean", beans, season="spring", half_sat=0.1, dependence=0.25)
     with pytest.warns(ps.PolliscapeWarning, match="1,600 of 3,200 ha"):
         ps.lonsdorf(landcover, pd.DataFrame(scores), pd.DataFrame(guild), crops=[crop], out="out")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (strips([(0, 1), (0, 1)]), "50% of its area is counted twice"),
+        (strips([(0, 1), (1, 2)], yield_t_ha=[5, None]), "no yield in 1 of its fields"),
+    ],
+)
+def test_fields_listed_twice_or_without_a_yield_are_pointed_out(source, fields, message):
+    with pytest.warns(ps.PolliscapeWarning, match=message):
+        total_service(served(source, ps.Crop("Apple", fields)))
+
+
+@pytest.mark.filterwarnings("error::polliscape.errors.PolliscapeWarning")
+def test_a_crops_fields_may_be_spelt_in_the_plural():
+    fields = CropFields.read(strips([(0, 1), (1, 2), (2, 3)], crop=["Pear", "pears", "Plum"]))
+    assert fields.crop_names("crop") == ["Pear", "Plum"]
+    assert len(fields.growing("Pear", "crop").shapes) == 2
+
+
+def test_colonies_within_range_of_the_map_but_off_it_are_pointed_out(source, tmp_path):
+    hives = pd.DataFrame({"x": [400_500] * 9 + [404_100, 409_000], "y": 299_500, "colonies": 7})
+    apiaries = read_apiaries(hives, 500, "EPSG:27700")
+    with pytest.warns(ps.PolliscapeWarning, match="^7 colonies stand just off the map"):
+        assess_honey_bees(apiaries, ps.Layer.find(source), None, ps.Destination(tmp_path))
+
+
+def test_a_name_that_could_be_two_crops_is_refused():
+    assert ps.crop_dependence("Spring beans").species == "Vicia faba"
+    for name in ("Pepper", "Zea mays + Cucurbita pepo"):
+        with pytest.raises(ps.InputError, match="differ in dependence"):
+            ps.crop_dependence(name)

@@ -205,7 +205,14 @@ def _eligible_rows(
     parameters, fields = landscape.parameters, landscape.fields
     numbers = np.arange(len(parameters.scores))
     if classes:
-        return np.isin(numbers, [parameters.class_row(name) for name in classes])
+        rows = [parameters.class_row(name) for name in classes]
+        crops = [crop.name for crop in parameters.crops if crop.row in rows]
+        if crops and fields and fields.rows is None:
+            warn(
+                f"Outside your own fields, the harvest lost by converting {in_words(crops)} is not "
+                "counted. Add that land to the fields, or give none, to have it counted."
+            )
+        return np.isin(numbers, rows)
     if not parameters.eligible.any():
         return np.full(len(numbers), has_area)
     if fields and fields.rows is None:  # crops outside the user's own fields would go uncounted

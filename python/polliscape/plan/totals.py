@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 
-from polliscape.errors import InputError
+from polliscape.errors import InputError, warn
 from polliscape.intervals import with_interval
 from polliscape.io.tiles import Destination
 from polliscape.io.workers import Workers
 from polliscape.plan.regions import OUTSIDE, Regions, without_slivers
 from polliscape.plan.totals_sums import EVERYWHERE, ParcelSums, sum_parcels
 from polliscape.plan.value import crop_value, dependence_of, published_dependence
+from polliscape.service.crops import Crop
+from polliscape.service.lonsdorf.shapes import overlaps
 from polliscape.service.polce.change import direction
 from polliscape.service.result import CropService, ServiceResult
 
+_MUCH_OVERLAP = 0.01  # of a crop's area; less is from digitising
 _NEGLIGIBLE = 1e-5  # of a crop's area
 # The columns that depend on the service map, each with the column that it cannot exceed.
 _UNCERTAIN = {
@@ -166,6 +170,8 @@ def total_service(service: Any, regions: Any = None, *, workers: Workers | None 
     if not isinstance(result, ServiceResult) or not result.crops:
         raise InputError("Totals need service to a crop: give the model farms or crops.")
     regions = None if regions is None else Regions.read(regions)
+    for each in result.crops:
+        _warn_of_fields(each.crop)
     sums = sum_parcels(result, regions, workers or Workers())
     names = list(dict.fromkeys(each.crop.name for each in result.crops))
     crop = np.concatenate(
@@ -246,7 +252,33 @@ def _amounts(served: CropService, parcels: ParcelSums) -> Draws:
         }
         amounts["yield_share"] = hectares["mapped"] - dependence * areas["shortfall"]
     amounts |= crop_value({"output": crop_ha}, np.ones(1), yield_t_ha, price_per_t)
-    return amounts | crop_value(areas, dependence, yield_t_ha, price_per_t)
+    amounts |= crop_value(areas, dependence, yield_t_ha, price_per_t)
+    # A field of no area adds nothing, even where its yield is the only one unknown.
+    return {
+        column: np.where((crop_ha == 0) & np.isnan(draws) & ~np.isnan(draws).all(), 0, draws)
+        for column, draws in amounts.items()
+    }
+
+
+def _warn_of_fields(crop: Crop) -> None:
+    """Of fields that count twice, and of those whose gaps leave the crop's totals unknown."""
+    if crop.fields is None:
+        return
+    shapes = crop.fields.shapes.geometry.to_numpy()
+    areas = np.nan_to_num(shapely.area(shapes))
+    later, earlier = overlaps(shapes)
+    twice = shapely.area(shapely.intersection(shapes[later], shapes[earlier])).sum()
+    if twice > _MUCH_OVERLAP * areas.sum():
+        warn(
+            f"Fields of {crop.name} overlap, so up to {twice / areas.sum():.0%} of its area is "
+            "counted twice. Remove any field that is listed twice."
+        )
+    for trait, what in (("yield_t_ha", "yield"), ("price_per_t", "price")):
+        if 0 < (lacking := np.isnan(crop.trait(trait)[areas > 0]).sum()) < (areas > 0).sum():
+            warn(
+                f"{crop.name} has no {what} in {lacking:,} of its fields, so its totals are"
+                " unknown where they need it."
+            )
 
 
 def _side_by_side(crops: Sequence[Draws]) -> Draws:

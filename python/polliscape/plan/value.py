@@ -26,18 +26,24 @@ def with_dependence(crops: Sequence[Crop], table: Any) -> list[Crop]:
 
     A crop that the table lacks is warned of. If it has none of them, that is an `InputError`.
     """
-    filled, misses = [], []
+    filled, misses = [], {}
+    lacking = [crop for crop in crops if np.isnan(crop.trait("dependence")).any()]
     for crop in crops:
         try:
-            if crop.dependence is None:
+            if any(crop is each for each in lacking):
                 crop = replace(crop, dependence=crop_dependence(crop.name, table).value)
         except InputError as error:
-            misses.append(error)
+            misses[crop.name] = error
         filled.append(crop)
-    if misses and len(misses) == sum(crop.dependence is None for crop in crops):
-        raise misses[0]
-    for miss in misses:
-        warn(str(miss))
+    if misses and len(misses) == len(lacking):
+        raise next(iter(misses.values()))
+    for crop in filter(lambda crop: crop.name in misses, lacking):
+        if bundled := published_dependence(crop):
+            warn(
+                f"Your table has no dependence for {crop.name}, so ours is used: {bundled.value:g}."
+            )
+        else:
+            warn(str(misses[crop.name]))
     return filled
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from polliscape.datasets.parameters.dependence import singular_key
 from polliscape.errors import InputError, did_you_mean, warn
 from polliscape.io.headers import header_key
 from polliscape.io.layers import Layer
@@ -52,9 +53,9 @@ class CropFields:
         return cls(shapes, name)
 
     def growing(self, crop: str, column: str) -> Self:
-        """The fields whose `column` names `crop`, in any case."""
+        """The fields whose `column` names `crop`, in any case, singular or plural."""
         names = self.text(column)
-        chosen = (names.str.casefold() == crop.strip().casefold()).to_numpy()
+        chosen = (names.map(singular_key) == singular_key(crop)).to_numpy()
         if not chosen.any():
             hint = did_you_mean(crop, names.unique())
             raise InputError(f"No field of {self.source} has '{crop}' as its {column}.{hint}")
@@ -65,7 +66,7 @@ class CropFields:
         names = self.text(column)
         if blank := (names == "").sum():
             warn(f"Fields of {self.source} with no {column} are left out: {blank:,} of them.")
-        return names[(names != "") & ~names.str.casefold().duplicated()].tolist()
+        return names[(names != "") & ~names.map(singular_key).duplicated()].tolist()
 
     def text(self, column: str) -> pd.Series:
         """A column as stripped text, empty where it is missing."""

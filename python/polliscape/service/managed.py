@@ -98,12 +98,26 @@ def assess_honey_bees(
         ledger = Ledger(rows, rows - off_map, {"off the map": off_map})
         if loss := ledger.large_loss("the apiaries"):
             warn(loss)
+        if colonies := _colonies_just_outside(foragers, land.grid):
+            warn(
+                f"{colonies:,.0f} colonies stand just off the map, within foraging distance of it, "
+                "and are not counted. Honey bees are understated near that edge: use a larger map."
+            )
     in_squares = _in_squares(foragers, land, square_m, destination)
     if not exact_map:
         decay = Decay(land.grid, distance_m, cutoff) if distance_m else None
         map_from_squares(in_squares, decay, land, destination)
     low_service = wild.low_service if wild else DEFAULT_LOW_SERVICE
     return HoneyBeeService(exact_map, in_squares, square_m, distance_m, off_map, areas, low_service)
+
+
+def _colonies_just_outside(apiaries: Apiaries, grid: Grid) -> float:
+    points = apiaries.points.to_crs(grid.crs)
+    positions = np.array(grid.position(points.x, points.y)).T
+    outside_m = (positions - positions.clip(0, grid.shape)) * grid.central_cell_size_m
+    distance_m = np.hypot(*outside_m.T)
+    is_near = (distance_m > 0) & (distance_m < apiaries.foraging_distance_m)
+    return float(np.nansum(apiaries.colonies[is_near]))
 
 
 def _in_squares(

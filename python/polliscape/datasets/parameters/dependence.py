@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -88,14 +89,15 @@ def crop_dependence(name: str, table: str | Path | pd.DataFrame | None = None) -
         known = crops.names.explode()
         raise InputError(
             f"No dependence on pollinators is known for '{name}'."
-            f"{did_you_mean(name.capitalize(), known)} Otherwise, give its dependence yourself."
+            f"{did_you_mean(name.capitalize(), known)}"
+            " You can give it in a column p_dep, or as a crop's `dependence`."
         )
     if found.p_dep.nunique(dropna=False) > 1:
         choices = "; ".join(_first(row.species) or _first(row.crop) for row in found.itertuples())
         raise InputError(f"'{name}' could be crops that differ in dependence. Name one: {choices}.")
     row = found.iloc[0]
     if pd.isna(row.p_dep):
-        raise InputError(f"The dependence of '{name}' on pollinators is unknown. Give it yourself.")
+        raise InputError(f"The dependence of '{name}' on pollinators is unknown. Give its p_dep.")
     common = [each.strip() for each in row.crop.split(";")]
     asked = [each for each in common if singular_key(each) == singular_key(_unqualified(name))]
     return Dependence(
@@ -156,9 +158,10 @@ def _rows_named(name: str, crops: pd.DataFrame) -> pd.DataFrame:
     latin = names[is_latin].map(_words)
     readings = (
         names.map(lambda each: "".join(_words(each))) == "".join(words),
+        names.map(singular_key) == singular_key(name),
         names.map(singular_key) == singular_key(plain),
-        # A Latin name with its author or variety; then a genus alone.
-        latin.map(lambda each: each == plain.split()[:2]),
+        # Latin names, with any author or variety; then a genus alone.
+        latin.map(lambda each: tuple(each) in pairwise(plain.split())),
         latin.map(lambda each: each[:1] == words[:1] and words[1:] in ([], ["sp"], ["spp"])),
     )
     matches = next((each for each in readings if each.any()), readings[0])

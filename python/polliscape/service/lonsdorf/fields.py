@@ -21,7 +21,7 @@ from polliscape.service.crops import TRAITS, Crop
 from polliscape.service.lonsdorf.cover import ScoredCover
 from polliscape.service.lonsdorf.habitat import Parts
 from polliscape.service.lonsdorf.parameters import Parameters
-from polliscape.service.lonsdorf.score_columns import scores_between
+from polliscape.service.lonsdorf.score_columns import optional_shares, scores_between
 from polliscape.service.lonsdorf.shapes import Shapes
 
 if TYPE_CHECKING:
@@ -110,7 +110,12 @@ class Fields:
         attributes = farms.attributes(given)
         table = pd.DataFrame({"crop_type": names})
         for name in SHARES:
-            table[name] = scores_between(attributes, name) if name in given else np.nan
+            if parameters.crops:  # they fill the gaps
+                table[name] = (
+                    optional_shares(attributes, name, np.array(np.nan)) if name in given else np.nan
+                )
+            else:
+                table[name] = scores_between(attributes, name)
         table["season"] = np.nan
         if "season" in given:
             seasons = attributes.text("season", complete=not parameters.crops).str.lower()
@@ -361,6 +366,8 @@ def _completed(table: pd.DataFrame, parameters: Parameters) -> pd.DataFrame:
         if (rows.p_dep == 0).all():  # its season then changes no yield
             rows = rows.fillna({"season": 0})
         if lacking := [trait for trait in traits if rows[trait].isna().any()]:
+            if name == _UNNAMED:
+                name = f"Field {table.index.get_indexer(rows.index)[0] + 1} has no crop_type"
             raise InputError(f"{name}: give its {' and '.join(lacking)}, which the scores lack.")
         table.loc[rows.index] = rows
     return table.astype({"season": int})[["crop_type", *SHARES, "season", *PRICES]]
