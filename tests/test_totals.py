@@ -401,7 +401,7 @@ def test_colonies_within_range_of_the_map_but_off_it_are_pointed_out(source, tmp
     hives = pd.DataFrame({"x": [400_500] * 9 + [404_100, 409_000], "y": 299_500, "colonies": 7})
     apiaries = read_apiaries(hives, 500, "EPSG:27700")
     with pytest.warns(ps.PolliscapeWarning, match="^7 colonies stand just off the map"):
-        assess_honey_bees(apiaries, ps.Layer.find(source), None, ps.Destination(tmp_path))
+        assess_honey_bees(apiaries, ps.Layer.find(source, 1), None, ps.Destination(tmp_path))
 
 
 def test_a_name_that_could_be_two_crops_is_refused():
