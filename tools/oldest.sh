@@ -14,4 +14,5 @@ for bound in tomllib.loads(Path("pyproject.toml").read_text())["project"]["depen
         print(bound.replace(">=", "=="))
 PYTHON
 "$scratch/bin/pip" install --quiet --no-build-isolation --requirement "$scratch/pins.txt" --editable .
+export NUMBA_CACHE_DIR="$scratch/numba"  # one numba cannot read what another compiled
 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$scratch/bin/python" -m pytest "$@"
