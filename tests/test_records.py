@@ -603,3 +603,11 @@ def test_visits_differ_however_their_dates_are_written(dates):
 def test_unknown_and_not_seen_are_no_presences():
     for column in ({"present": [1, 0, None]}, {"count": ["2", "not seen", "0 adults"]}):
         assert len(ps.read_occurrences(located(species="Osmia bicornis", **column))) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_a_quantity_of_0_is_an_absence_and_an_unclear_count_is_named():
+    table = located(species="Osmia bicornis", individualCount=[None, 2], organismQuantity=[0, None])
+    assert ps.read_occurrences(table)["count"].tolist() == [2]
+    with pytest.warns(ps.PolliscapeWarning, match="'ND' in column 'count'"):
+        ps.read_occurrences(located(species="Osmia bicornis", count=["2", "ND"]))

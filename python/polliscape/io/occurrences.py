@@ -37,7 +37,12 @@ if TYPE_CHECKING:
     import geopandas as gpd
 
 _MAX_UNKNOWN_STATUSES = 5
-_STAND_INS = {"species": "scientific_name", "status": "presence", "uncertainty_m": "precision_m"}
+_STAND_INS = {
+    "count": "organism_quantity",
+    "species": "scientific_name",
+    "status": "presence",
+    "uncertainty_m": "precision_m",
+}
 
 
 @dataclass(frozen=True)

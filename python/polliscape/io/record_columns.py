@@ -44,6 +44,7 @@ RECORD_HEADERS = {
         "abundance",
         "organismQuantity",
     ),
+    "organism_quantity": ("organismQuantity",),
     "status": ("occurrence status", "status"),
     "presence": ("presence", "present", "presence/absence", "detected"),
     "zero_abundance": ("zero abundance",),
@@ -208,6 +209,11 @@ def record_absences(table: Table) -> tuple[np.ndarray, list[str]]:
             for text, key in keys.items()
             if text not in absent and not _PRESENT.fullmatch(key) and not _means_rejected(text)
         ]
+    unknown += [
+        f"'{text}' in column '{table.headers['count']}'"
+        for text in table.text("count").dropna().unique()
+        if header_key(text) in ("", "nd")  # not detected, or no data
+    ]
     return is_absent, unknown
 
 
@@ -219,7 +225,12 @@ def is_unmarked(table: Table, is_absent: np.ndarray) -> np.ndarray:
 
 def record_counts(table: Table) -> np.ndarray:
     """Individuals in each row; NaN where empty, or a word or range, all of which are presences."""
-    return table.parsed("count", lambda text: _count(text, table.decimal_mark), math.nan)
+    counts, quantities = (
+        table.parsed(role, lambda text: _count(text, table.decimal_mark), math.nan)
+        for role in ("count", "organism_quantity")
+    )
+    # A quantity may be of cover or mass, so only its 0 is a count too.
+    return np.where(np.isnan(counts) & (quantities == 0), 0, counts)
 
 
 def record_precision_m(table: Table) -> np.ndarray:

@@ -103,6 +103,8 @@ class Fields:
         """
         farms = Shapes.read(source, grid, "farms")
         require_polygons(farms.frame, farms.source)
+        if farms.has("dependence") and not farms.has("p_dep"):
+            raise InputError(f"{farms.source}: call the column 'dependence' p_dep, as InVEST does.")
         names = pd.Series(_UNNAMED, farms.frame.index)
         for field in [name for name in _NAME_FIELDS if farms.has(name)][:1]:
             names = farms.attributes([field]).text(field).fillna(_UNNAMED).set_axis(names.index)
