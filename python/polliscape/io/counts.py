@@ -218,10 +218,8 @@ def _pooled(
         log_visits = np.log(rate.mask(rate == 0, rate[rate > 0].min() / 2))
         count, effort, variance, is_zero = np.nan, 1.0, 0.0, rate == 0
     else:
-        count, effort = (
-            values.groupby(field).sum(),
-            _effort(table, roles[1], values, field, occasion),
-        )
+        count = values.groupby(field).sum()
+        effort = _effort(table, roles[1], values, field, occasion)
         count, effort = count.where(effort > 0), effort.where(effort > 0)
         totals = pd.DataFrame({"count": count, "effort": effort}).groupby(study, dropna=False)
         total = totals.transform("sum")

@@ -63,10 +63,9 @@ def parse_date(text: str) -> Dated:
         return Dated(first, last, int(iso[1]) or _UNKNOWN, int(iso[2] or 0) or _UNKNOWN)
     if figures := re.match(r"(\d\d?)[-/. ](\d\d?)[-/. ]\d{4}", text):
         return Dated(first, last, int(figures[2]), int(figures[1]), year_comes_last=1)
-    if (label := re.match(r"(\d\d?)\W+([ivx]+)\W+\d{4}", text.lower())) and label[
-        2
-    ] in _ROMAN_MONTHS:
-        return Dated(first, last, _ROMAN_MONTHS.index(label[2]) + 1, int(label[1]))
+    roman = re.match(r"(\d\d?)\W+([ivx]+)\W+\d{4}", text.lower())
+    if roman and roman[2] in _ROMAN_MONTHS:
+        return Dated(first, last, _ROMAN_MONTHS.index(roman[2]) + 1, int(roman[1]))
     day = re.search(r"(?<!\d)\d\d?(?!\d)", text)
     month = _month(text, by_name=True)
     return Dated(first, last, month, int(day[0]) if day and month > 0 else _UNKNOWN)

@@ -13,7 +13,7 @@ from polliscape.service.crops import Crop
 
 def published_dependence(crop: Crop) -> Dependence | None:
     """The bundled figure for a crop of that name, if it is needed and there is one."""
-    if crop.cover is None or not np.isnan(crop.trait("dependence")).any():
+    if crop.cover is None or not _lacks_dependence(crop):
         return None
     try:
         return crop_dependence(crop.name)
@@ -26,25 +26,28 @@ def with_dependence(crops: Sequence[Crop], table: Any) -> list[Crop]:
 
     A crop that the table lacks is warned of. If it has none of them, that is an `InputError`.
     """
-    filled, misses = [], {}
-    lacking = [crop for crop in crops if np.isnan(crop.trait("dependence")).any()]
+    filled, misses = [], []
     for crop in crops:
         try:
-            if any(crop is each for each in lacking):
+            if _lacks_dependence(crop):
                 crop = replace(crop, dependence=crop_dependence(crop.name, table).value)
         except InputError as error:
-            misses[crop.name] = error
+            misses.append((crop, error))
         filled.append(crop)
-    if misses and len(misses) == len(lacking):
-        raise next(iter(misses.values()))
-    for crop in filter(lambda crop: crop.name in misses, lacking):
+    if misses and len(misses) == sum(map(_lacks_dependence, crops)):
+        raise misses[0][1]
+    for crop, miss in misses:
         if bundled := published_dependence(crop):
             warn(
                 f"Your table has no dependence for {crop.name}, so ours is used: {bundled.value:g}."
             )
         else:
-            warn(str(misses[crop.name]))
+            warn(str(miss))
     return filled
+
+
+def _lacks_dependence(crop: Crop) -> bool:
+    return bool(np.isnan(crop.trait("dependence")).any())
 
 
 def dependence_of(crop: Crop) -> np.ndarray:
